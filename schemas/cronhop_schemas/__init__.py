@@ -1,0 +1,1 @@
+"""What admins and executors share: messages, the job definition, schedules and the broker link."""
