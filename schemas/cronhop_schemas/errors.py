@@ -1,0 +1,64 @@
+"""Errors whose text is written for the user and is shown without a traceback."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+Path = tuple[str | int, ...]
+
+
+class CronhopError(Exception):
+    """The base of every error that names its own cause."""
+
+
+class Unavailable(CronhopError):
+    """A service cannot be reached now. Trying again may help."""
+
+
+class Refused(CronhopError):
+    """A service turned down the credentials."""
+
+
+class NotFound(CronhopError):
+    """The named thing does not exist."""
+
+
+class Conflict(CronhopError):
+    """The request is well formed, but the present state does not allow it."""
+
+
+class Problem(NamedTuple):
+    """One fault in a document, and the keys and indexes that lead to it."""
+
+    path: Path
+    message: str
+
+    def __str__(self) -> str:
+        field = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in self.path)
+        return f"{field.removeprefix('.')}: {self.message}" if field else self.message
+
+
+class Invalid(CronhopError, ValueError):
+    """Input that was refused, with everything that is wrong with it."""
+
+    def __init__(self, problems: str | Iterable[Problem]) -> None:
+        self.problems = [Problem((), problems)] if isinstance(problems, str) else list(problems)
+        super().__init__("\n".join(map(str, self.problems)))
+
+    def under(self, *path: str | int) -> list[Problem]:
+        """The same problems, as seen from a document that holds this input at `path`."""
+        return [Problem((*path, *problem.path), problem.message) for problem in self.problems]
+
+
+def quoted(value: object) -> str:
+    """A user's value, made short and printable for a message."""
+    text = repr(value)
+    return text if len(text) <= 80 else f"{text[:76]}...{text[-1]}"
+
+
+def suggestion(typed: str, known: Iterable[str]) -> str:
+    """The end of a message that offers the nearest valid spelling, or nothing if none is near."""
+    from difflib import get_close_matches
+
+    spellings = {word.lower(): word for word in known}
+    nearest = get_close_matches(typed[:200].lower(), spellings, n=1)
+    return f"; did you mean {spellings[nearest[0]]!r}?" if nearest else ""

@@ -1,0 +1,41 @@
+"""Every limit on what users and peers may send. docs/limits.md lists them."""
+
+KB = 1024
+MB = 1024 * KB
+
+APP_NAME_LENGTH = 64
+NAME_LENGTH = 128
+TEXT_LENGTH = 1000
+PARAMS_BYTES = 64 * KB
+SCRIPT_BYTES = 512 * KB
+RESULT_BYTES = 64 * KB
+LOG_TAIL_BYTES = 8 * KB
+LOG_CHUNK_BYTES = 512 * KB
+
+JOB_FILE_BYTES = 64 * MB
+JOB_FILE_DEPTH = 20
+JOB_FILE_VALUES = 5_000_000
+
+CHILDREN = 100
+RETRIES = 100
+CATCH_UP_FIRES = 1000
+BACKFILL_FIRES = 10_000
+WAITING_FIRES = 100
+SCRIPT_VERSIONS = 30
+SHORTEST_INTERVAL_MS = 100
+LONGEST_DURATION_DAYS = 3650
+
+SLOTS = 10_000
+HANDLERS = 10_000
+BATCH = 1000
+MESSAGE_BYTES = 8 * MB
+
+
+def clip(text: str, limit: int) -> str:
+    """Make `text` valid Unicode of at most `limit` bytes. A longer one loses its middle, and says so there."""
+    data = text.encode(errors="backslashreplace")
+    if len(data) <= limit:
+        return data.decode()
+    mark = f"\n[cut: {len(data):,} bytes is over the limit of {limit:,}]\n"
+    half = (limit - len(mark)) // 2
+    return data[:half].decode(errors="ignore") + mark + data[-half:].decode(errors="ignore")

@@ -1,0 +1,79 @@
+"""What a name may look like, and the names of everything on the broker."""
+
+import re
+from typing import Literal
+
+from cronhop_schemas import limits
+from cronhop_schemas.errors import Invalid, quoted
+
+APP_PATTERN = f"[a-z0-9_-]{{1,{limits.APP_NAME_LENGTH}}}"
+PROCESS_ID_PATTERN = "[a-z0-9-]{1,64}"
+
+Inbound = Literal["heartbeats", "claims", "results"]
+"""The queues of an app that admins share. Each name is also the routing key."""
+
+ADMIN_EXCHANGE = "cronhop.admins"
+
+SCRIPT_HANDLERS = ("builtin:shell", "builtin:python", "builtin:node", "builtin:php", "builtin:powershell")
+COMMAND_HANDLER = "builtin:command"
+HTTP_HANDLER = "builtin:http"
+BUILTIN_HANDLERS = (*SCRIPT_HANDLERS, COMMAND_HANDLER, HTTP_HANDLER)
+
+
+def check_app_name(name: str) -> str:
+    if not re.fullmatch(APP_PATTERN, name):
+        rule = f"use 1-{limits.APP_NAME_LENGTH} lowercase letters, digits, - and _"
+        raise Invalid(f"{quoted(name)} is not an app name; {rule}")
+    return name
+
+
+def check_name(name: str) -> str:
+    """Check the name of a job, handler or token."""
+    if not re.fullmatch(rf"\w[\w.:-]{{0,{limits.NAME_LENGTH - 1}}}", name):
+        rule = f"use 1-{limits.NAME_LENGTH} letters, digits and _, with - . or : after the first"
+        raise Invalid(f"{quoted(name)} is not a valid name; {rule}")
+    return name
+
+
+def split_job(text: str, default_app: str | None = None) -> tuple[str, str]:
+    """Read `APP/NAME`, or a bare name where an app goes without saying."""
+    app, slash, name = text.partition("/")
+    if slash:
+        return check_app_name(app), check_name(name)
+    if default_app is None:
+        raise Invalid(f"{quoted(text)} does not name a job; write APP/NAME")
+    return default_app, check_name(text)
+
+
+def new_process_id() -> str:
+    """An identity that no other process has had. The host name in it is only for people to read."""
+    import secrets
+    import socket
+
+    host = re.sub("[^a-z0-9]+", "-", socket.gethostname().partition(".")[0].lower())[:40].strip("-")
+    return f"{host or 'host'}-{secrets.token_hex(6)}"
+
+
+def up_exchange(app: str) -> str:
+    return f"cronhop.{app}.up"
+
+
+def down_exchange(app: str) -> str:
+    return f"cronhop.{app}.down"
+
+
+def inbound_queue(app: str, inbound: Inbound) -> str:
+    return f"cronhop.{app}.in.{inbound}"
+
+
+def executor_queue(app: str, executor: str, connection: int) -> str:
+    """The name differs per connection, since the broker may still hold the last one's exclusive queue."""
+    return f"cronhop.{app}.q.{executor}.{connection}"
+
+
+def admin_queue(admin: str, purpose: str, connection: int) -> str:
+    return f"{ADMIN_EXCHANGE}.{purpose}.{admin}.{connection}"
+
+
+def reply_key(caller: str) -> str:
+    return f"reply.{caller}"
