@@ -13,6 +13,7 @@ Inbound = Literal["heartbeats", "claims", "results"]
 """The queues of an app that admins share. Each name is also the routing key."""
 
 ADMIN_EXCHANGE = "cronhop.admins"
+WAKE_KEY = "wake"
 
 SCRIPT_HANDLERS = ("builtin:shell", "builtin:python", "builtin:node", "builtin:php", "builtin:powershell")
 COMMAND_HANDLER = "builtin:command"

@@ -1,0 +1,13 @@
+"""The link to RabbitMQ, or to kombu's memory transport.
+
+A connection either publishes or consumes, never both: publishing would run consumer callbacks re-entrantly, and a
+broker alarm blocks every connection that publishes. After any error a connection is thrown away.
+"""
+
+from cronhop_schemas.broker.address import Broker
+from cronhop_schemas.broker.connection import NotDeclared
+from cronhop_schemas.broker.listener import POLL_SECONDS, Listener
+from cronhop_schemas.broker.publisher import Letter, Publisher
+from cronhop_schemas.broker.subscriber import Delivery, Subscriber
+
+__all__ = ["POLL_SECONDS", "Broker", "Delivery", "Letter", "Listener", "NotDeclared", "Publisher", "Subscriber"]

@@ -1,0 +1,108 @@
+"""One kombu connection: opened to the first node that answers, with a deadline on every call."""
+
+import os
+import socket
+import ssl
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
+from weakref import WeakSet
+
+import amqp.exceptions
+import kombu
+
+from cronhop_schemas.broker.address import Broker, Node
+from cronhop_schemas.errors import Refused, Unavailable
+
+TIMEOUT = 5.0
+
+_ERRORS = (OSError, amqp.exceptions.AMQPError, amqp.exceptions.MessageNacked)
+_sockets: WeakSet[socket.socket] = WeakSet()
+_failed_at: dict[str, float] = {}
+
+
+class NotDeclared(Unavailable):
+    """An exchange or queue that an admin declares is not there."""
+
+
+class Connection:
+    def __init__(self, broker: Broker, *, heartbeat: int = 0) -> None:
+        self.is_amqp = bool(broker.nodes)
+        self._node = "memory"
+        self.kombu = self._open_any(broker.nodes, heartbeat) if broker.nodes else _open_memory()
+        with self.guarded():
+            self.channel = self.kombu.channel()
+        # py-amqp would decode a body by whatever `content_encoding` the sender chose.
+        self.channel.auto_decode = False
+
+    def _open_any(self, nodes: tuple[Node, ...], heartbeat: int) -> Any:
+        *others, last = sorted(nodes, key=lambda node: _failed_at.get(str(node), 0))
+        for node in others:
+            with suppress(Unavailable):
+                return self._open(node, heartbeat)
+        return self._open(last, heartbeat)
+
+    def _open(self, node: Node, heartbeat: int) -> Any:
+        self._node = str(node)
+        # Without `server_hostname`, py-amqp accepts a trusted certificate for any name.
+        verify = {"cert_reqs": ssl.CERT_REQUIRED, "server_hostname": node.host}
+        # py-amqp's default gives up on a link after one second without a TCP acknowledgement.
+        patience = {socket.TCP_USER_TIMEOUT: 20_000} if hasattr(socket, "TCP_USER_TIMEOUT") else {}
+        self.kombu = kombu.Connection(
+            transport="pyamqp",
+            hostname=f"[{node.host}]" if ":" in node.host else node.host,
+            port=node.port,
+            virtual_host=node.vhost,
+            userid=node.user,
+            password=node.password,
+            ssl=node.tls_files is not None and {**node.tls_files, **verify},
+            heartbeat=heartbeat,
+            connect_timeout=TIMEOUT,
+            transport_options={"socket_settings": patience},
+        )
+        with self.guarded():
+            self.kombu.ensure_connection(max_retries=0, reraise_as_library_errors=False)
+        sock = self.kombu.connection.sock
+        sock.settimeout(TIMEOUT)
+        _sockets.add(sock)
+        return self.kombu
+
+    @contextmanager
+    def guarded(self) -> Iterator[None]:
+        """Turn whatever the libraries raise into an error that names the broker, and drop the connection."""
+        try:
+            yield
+        except _ERRORS as error:
+            self.kombu.collect()
+            if isinstance(error, amqp.exceptions.AccessRefused | amqp.exceptions.NotAllowed):
+                raise Refused(f"the broker at {self._node} refused access: {error.reply_text}") from None
+            if isinstance(error, amqp.exceptions.NotFound):
+                raise NotDeclared(f"the broker at {self._node} says: {error.reply_text}") from None
+            _failed_at[self._node] = time.monotonic()
+            cause = getattr(error, "strerror", None) or str(error) or type(error).__name__
+            raise Unavailable(f"cannot reach the broker at {self._node}: {cause}") from None
+
+    def close(self) -> None:
+        with suppress(Unavailable, Refused), self.guarded():
+            if self.is_amqp and self.kombu.connected:
+                # A blocked or silent broker never answers the closing handshake.
+                self.kombu.connection.sock.settimeout(0.5)
+                self.kombu.connection.close()
+            self.kombu.collect()
+
+
+def _open_memory() -> Any:
+    from cronhop_schemas.broker.memory import Transport
+
+    return kombu.Connection(transport=Transport, transport_options={"body_encoding": None})
+
+
+def _drop_inherited_sockets() -> None:
+    """A forked child must not keep its parent's connections open, nor write a goodbye into them."""
+    for sock in list(_sockets):
+        if (descriptor := sock.detach()) >= 0:
+            os.close(descriptor)
+
+
+os.register_at_fork(after_in_child=_drop_inherited_sockets)

@@ -1,0 +1,52 @@
+"""Keeps a subscription alive across lost connections."""
+
+from abc import ABC, abstractmethod
+
+from cronhop_schemas.broker.address import Broker
+from cronhop_schemas.broker.subscriber import Subscriber
+from cronhop_schemas.loops import Loop
+
+POLL_SECONDS = 0.25
+
+
+class Listener(ABC):
+    """A loop that owns one subscriber, and starts over with a new one after any error."""
+
+    def __init__(self, name: str, broker: Broker) -> None:
+        self.loop = Loop(name, self._step, self.disconnect)
+        self._broker = broker
+        self._subscriber: Subscriber | None = None
+        self._connections = 0
+
+    @abstractmethod
+    def subscribe(self, subscriber: Subscriber, connection: int) -> None:
+        """Declare and consume queues on a new connection. Connections are numbered from 1."""
+
+    @abstractmethod
+    def listen(self, subscriber: Subscriber) -> None:
+        """Receive and handle one batch, waiting no longer than `POLL_SECONDS` for it."""
+
+    def connect(self) -> Subscriber:
+        if self._subscriber is None:
+            subscriber = Subscriber(self._broker)
+            self._connections += 1
+            try:
+                self.subscribe(subscriber, self._connections)
+            except BaseException:
+                subscriber.close()
+                raise
+            self._subscriber = subscriber
+        return self._subscriber
+
+    def disconnect(self) -> None:
+        subscriber, self._subscriber = self._subscriber, None
+        if subscriber:
+            subscriber.close()
+
+    def _step(self) -> float:
+        try:
+            self.listen(self.connect())
+        except Exception:
+            self.disconnect()
+            raise
+        return 0

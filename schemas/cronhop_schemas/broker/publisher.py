@@ -1,0 +1,111 @@
+"""Sends batches of messages, mandatory and confirmed."""
+
+import threading
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import NamedTuple
+
+from cronhop_schemas import wire
+from cronhop_schemas.broker.address import Broker
+from cronhop_schemas.broker.connection import TIMEOUT, Connection
+from cronhop_schemas.errors import Unavailable
+from cronhop_schemas.messages import Message
+
+
+class Letter(NamedTuple):
+    exchange: str
+    key: str
+    message: Message
+    durable: bool = False
+    expires: float | None = None
+    """The seconds after which the broker may drop it."""
+
+
+class Publisher:
+    """Safe to share between threads. It connects on first use, and again after an error."""
+
+    def __init__(self, broker: Broker) -> None:
+        self._broker = broker
+        self._lock = threading.Lock()
+        self._link: _Link | None = None
+
+    def publish(self, letters: Sequence[Letter]) -> list[Letter]:
+        """Return the letters that no queue took. After an error, any of the letters may or may not arrive."""
+        if not letters:
+            return []
+        bodies = [wire.encode(letter.message) for letter in letters]
+        if not self._lock.acquire(timeout=TIMEOUT):
+            raise Unavailable("the broker is not taking messages")
+        try:
+            link, self._link = self._link, None
+            began = time.monotonic()
+            try:
+                returned = link.send(letters, bodies) if link else None
+            except Unavailable:
+                # An idle connection may have died unnoticed. That shows at once, and deserves a second try.
+                if time.monotonic() - began > 1:
+                    raise
+                returned = None
+            if link is None or returned is None:
+                link = _Link(self._broker)
+                returned = link.send(letters, bodies)
+            self._link = link
+            return [letter for letter in letters if (letter.exchange, letter.key) in returned]
+        finally:
+            self._lock.release()
+
+    def close(self) -> None:
+        with self._lock:
+            link, self._link = self._link, None
+        if link:
+            link.connection.close()
+
+
+class _Link:
+    """Waits for a whole batch's confirms at once. kombu would wait for each, and cannot match them to messages."""
+
+    def __init__(self, broker: Broker) -> None:
+        self.connection = Connection(broker)
+        self._sent = 0
+        self._unconfirmed: set[int] = set()
+        self._returned: set[tuple[str, str]] = set()
+        self._silence = "it did not confirm in time"
+        if self.connection.is_amqp:
+            events = self.connection.channel.events
+            events["basic_ack"].add(self._confirmed)
+            events["basic_nack"].add(self._rejected)
+            events["basic_return"].add(lambda _error, exchange, key, _message: self._returned.add((exchange, key)))
+            self.connection.kombu.connection.on_blocked = self._blocked
+            with self.connection.guarded():
+                self.connection.channel.confirm_select()
+
+    def send(self, letters: Sequence[Letter], bodies: list[bytes]) -> set[tuple[str, str]]:
+        channel = self.connection.channel
+        self._returned = set()
+        with self.connection.guarded():
+            for letter, body in zip(letters, bodies, strict=True):
+                properties: dict[str, object] = {"delivery_mode": 2 if letter.durable else 1}
+                if letter.expires is not None:
+                    properties["expiration"] = str(int(letter.expires * 1000))
+                if self.connection.is_amqp:
+                    self._sent += 1
+                    self._unconfirmed.add(self._sent)
+                message = channel.prepare_message(body, content_type="application/x-msgpack", properties=properties)
+                channel.basic_publish(message, exchange=letter.exchange, routing_key=letter.key, mandatory=True)
+            deadline = time.monotonic() + TIMEOUT
+            while self._unconfirmed:
+                if (left := deadline - time.monotonic()) <= 0:
+                    raise TimeoutError(self._silence)
+                with suppress(TimeoutError):
+                    self.connection.kombu.drain_events(timeout=left)
+        return self._returned
+
+    def _confirmed(self, tag: int, multiple: bool) -> None:
+        self._unconfirmed -= {each for each in self._unconfirmed if each <= tag} if multiple else {tag}
+
+    def _rejected(self, _tag: int, _multiple: bool) -> None:
+        raise ConnectionError("it rejected a message")
+
+    def _blocked(self, _reason: str) -> None:
+        self._silence = "it blocks publishers, because of a memory or disk alarm"

@@ -1,0 +1,100 @@
+"""Declares queues and receives from them in batches. It belongs to one thread."""
+
+from contextlib import suppress
+from functools import partial
+from typing import Any, NamedTuple
+
+import kombu
+
+from cronhop_schemas.broker.address import Broker
+from cronhop_schemas.broker.connection import Connection
+
+_HEARTBEAT_SECONDS = 5
+_PREFETCH = 32
+_BATCH_BYTES = 2 * 1024 * 1024
+# RabbitMQ 4 drops a message after 20 deliveries by default, and 3.10 reads the "unlimited" -1 as "at once".
+_QUORUM = {"x-queue-type": "quorum", "x-delivery-limit": 1_000_000}
+
+
+class Delivery(NamedTuple):
+    queue: str
+    exchange: str
+    body: bytes
+    tag: Any
+
+
+class Subscriber:
+    def __init__(self, broker: Broker) -> None:
+        self._connection = Connection(broker, heartbeat=_HEARTBEAT_SECONDS)
+        self._channel = self._connection.channel
+        self._received: list[Delivery] = []
+        self._private: list[str] = []
+        with self._connection.guarded():
+            self._channel.basic_qos(0, _PREFETCH, False)
+
+    def declare_exchange(self, name: str) -> None:
+        with self._connection.guarded():
+            kombu.Exchange(name, "direct", channel=self._channel, durable=True).declare()
+
+    def consume_shared(self, queue: str, exchange: str, key: str) -> None:
+        """Take a share of a queue that outlives its consumers. Its deliveries need acknowledging."""
+        with self._connection.guarded():
+            kombu.Queue(queue, channel=self._channel, queue_arguments=_QUORUM).queue_declare()
+        self.bind(queue, exchange, key)
+        self._consume(queue, no_ack=False)
+
+    def consume_private(self, queue: str) -> None:
+        """Consume a queue that ends with this connection, so that messages for it are returned from then on."""
+        with self._connection.guarded():
+            kombu.Queue(queue, channel=self._channel, durable=False, exclusive=True).queue_declare()
+        self._private.append(queue)
+        self._consume(queue, no_ack=True)
+
+    def bind(self, queue: str, exchange: str, key: str) -> None:
+        with self._connection.guarded():
+            if not self._connection.is_amqp:
+                self.declare_exchange(exchange)
+            self._channel.queue_bind(queue=queue, exchange=exchange, routing_key=key)
+
+    def _consume(self, queue: str, *, no_ack: bool) -> None:
+        # kombu's Consumer would inflate any body that has a `compression` header, however large it gets.
+        with self._connection.guarded():
+            callback = partial(self._on_delivery, queue)
+            self._channel.basic_consume(queue=queue, no_ack=no_ack, callback=callback, consumer_tag=queue)
+
+    def _on_delivery(self, queue: str, message: Any) -> None:
+        body = message.body or b""
+        self._received.append(Delivery(queue, message.delivery_info["exchange"], body, message.delivery_tag))
+
+    def receive(self, timeout: float, most: int = 1) -> list[Delivery]:
+        """Wait for one delivery, then take up to `most` that come right behind it."""
+        with self._connection.guarded():
+            with suppress(TimeoutError):
+                if not self._received:
+                    self._connection.kombu.drain_events(timeout=timeout)
+                while 0 < len(self._received) < most and sum(len(each.body) for each in self._received) < _BATCH_BYTES:
+                    self._connection.kombu.drain_events(timeout=0.001)
+            self._connection.kombu.heartbeat_check()
+        received, self._received = self._received, []
+        return received
+
+    def keep_alive(self) -> None:
+        """Answer the broker's heartbeats, and keep what arrives meanwhile for `receive`."""
+        with self._connection.guarded():
+            with suppress(TimeoutError):
+                self._connection.kombu.drain_events(timeout=0.001)
+            self._connection.kombu.heartbeat_check()
+
+    def acknowledge(self, deliveries: list[Delivery]) -> None:
+        with self._connection.guarded():
+            for delivery in deliveries:
+                self._channel.basic_ack(delivery.tag)
+
+    def close(self) -> None:
+        if not self._connection.is_amqp:
+            # The memory transport has no exclusive queues, and would fill an abandoned one for ever.
+            for queue in self._private:
+                for exchange, key, _ in list(self._channel.state.queue_bindings(queue)):
+                    self._channel.queue_unbind(queue, exchange, key)
+                self._channel.queue_purge(queue)
+        self._connection.close()
