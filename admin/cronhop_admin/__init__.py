@@ -1,0 +1,1 @@
+"""The cronhop server: store, scheduler, services, web interface and command line."""

@@ -126,6 +126,7 @@ class Grant(Message, frozen=True):
     backlog: bool
     """Whether runs of this app were waiting for a slot."""
     now: Instant = 0
+    """Stamped just before sending."""
 
 
 class Kill(Message, frozen=True):

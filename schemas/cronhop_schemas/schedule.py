@@ -1,6 +1,6 @@
 """When a job fires: its cron expression, interval or instant, within its dates and shifted by its jitter."""
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple, Protocol
@@ -13,7 +13,7 @@ from cronhop_schemas.times import SECOND, parse_duration, parse_instant, parse_z
 _NEVER = 2**62
 
 
-class _Rule(Protocol):
+class _Rule(Hashable, Protocol):
     def next_after(self, instant: int) -> int | None: ...
 
     def count(self, after: int, until: int) -> int: ...

@@ -31,6 +31,7 @@ class Connection:
         self.is_amqp = bool(broker.nodes)
         self._node = "memory"
         self.kombu = self._open_any(broker.nodes, heartbeat) if broker.nodes else _open_memory()
+        self.is_broken = False
         with self.guarded():
             self.channel = self.kombu.channel()
         # py-amqp would decode a body by whatever `content_encoding` the sender chose.
@@ -74,6 +75,7 @@ class Connection:
         try:
             yield
         except _ERRORS as error:
+            self.is_broken = True
             self.kombu.collect()
             if isinstance(error, amqp.exceptions.AccessRefused | amqp.exceptions.NotAllowed):
                 raise Refused(f"the broker at {self._node} refused access: {error.reply_text}") from None

@@ -1,19 +1,22 @@
 """Keeps a subscription alive across lost connections."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 
 from cronhop_schemas.broker.address import Broker
 from cronhop_schemas.broker.subscriber import Subscriber
+from cronhop_schemas.errors import CronhopError
 from cronhop_schemas.loops import Loop
 
 POLL_SECONDS = 0.25
 
 
 class Listener(ABC):
-    """A loop that owns one subscriber, and starts over with a new one after any error."""
+    """A loop that owns one subscriber, and starts over with a new one when that one breaks."""
 
     def __init__(self, name: str, broker: Broker) -> None:
         self.loop = Loop(name, self._step, self.disconnect)
+        self.on_connect: Callable[[], None] = lambda: None
         self._broker = broker
         self._subscriber: Subscriber | None = None
         self._connections = 0
@@ -26,6 +29,10 @@ class Listener(ABC):
     def listen(self, subscriber: Subscriber) -> None:
         """Receive and handle one batch, waiting no longer than `POLL_SECONDS` for it."""
 
+    @property
+    def is_connected(self) -> bool:
+        return self._subscriber is not None
+
     def connect(self) -> Subscriber:
         if self._subscriber is None:
             subscriber = Subscriber(self._broker)
@@ -36,6 +43,7 @@ class Listener(ABC):
                 subscriber.close()
                 raise
             self._subscriber = subscriber
+            self.on_connect()
         return self._subscriber
 
     def disconnect(self) -> None:
@@ -46,7 +54,8 @@ class Listener(ABC):
     def _step(self) -> float:
         try:
             self.listen(self.connect())
-        except Exception:
-            self.disconnect()
+        except Exception as error:
+            if not isinstance(error, CronhopError) or (self._subscriber and self._subscriber.is_broken):
+                self.disconnect()
             raise
         return 0

@@ -32,6 +32,10 @@ class Subscriber:
         with self._connection.guarded():
             self._channel.basic_qos(0, _PREFETCH, False)
 
+    @property
+    def is_broken(self) -> bool:
+        return self._connection.is_broken
+
     def declare_exchange(self, name: str) -> None:
         with self._connection.guarded():
             kombu.Exchange(name, "direct", channel=self._channel, durable=True).declare()

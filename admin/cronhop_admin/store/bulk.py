@@ -1,0 +1,95 @@
+"""Writes many rows with one statement.
+
+PyMySQL handles each value in Python, which costs more than the server's work on it. So rows travel to MySQL as one JSON
+document, and a column with the same value in every row travels once.
+"""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import msgspec
+from sqlalchemy import Connection, String, Table
+
+Rows = Sequence[Sequence[Any]]
+
+_STATEMENT_BYTES = 4 * 1024 * 1024  # escaping can double this, and MariaDB takes 16 MB by default
+
+
+def insert(connection: Connection, table: Table, columns: Sequence[str], rows: Rows) -> None:
+    """A row that a unique key refuses is left out: that is how a second copy of a fire ends."""
+    if not rows:
+        return
+    if connection.dialect.name == "sqlite":
+        sql = f"INSERT INTO {table.name} ({_listed(columns)}) VALUES ({_listed(columns, '?')}) ON CONFLICT DO NOTHING"
+        connection.exec_driver_sql(sql, list(map(tuple, rows)))
+        return
+    constant, varying = _split(columns, rows, keys=1)
+    key = f"{table.name}.`{table.primary_key.columns[0].name}`"
+    values = [*("%s" for _ in constant), *(f"given.`{name}`" for name in varying)]
+    sql = (
+        f"INSERT INTO {table.name} ({_listed([*constant, *varying])}) SELECT {', '.join(values)}"
+        f" FROM {_json_table(table, list(varying))} ON DUPLICATE KEY UPDATE {key} = {key}"
+    )
+    for document in _documents(list(zip(*varying.values(), strict=True))):
+        connection.exec_driver_sql(sql, (*constant.values(), document))
+
+
+def update(connection: Connection, table: Table, columns: Sequence[str], rows: Rows) -> None:
+    """Each row is the primary key, followed by the new values of `columns`."""
+    if not rows:
+        return
+    keys = [column.name for column in table.primary_key]
+    if connection.dialect.name == "sqlite":
+        sql = f"UPDATE {table.name} SET {_listed(columns, '`{}` = ?')} WHERE {_listed(keys, '`{}` = ?', ' AND ')}"
+        connection.exec_driver_sql(sql, [(*row[len(keys) :], *row[: len(keys)]) for row in rows])
+        return
+    constant, varying = _split([*keys, *columns], rows, len(keys))
+    assignments = [f"t.`{name}` = %s" for name in constant]
+    if len(varying) == 1:
+        sql = f"UPDATE {table.name} AS t FORCE INDEX (PRIMARY) SET {', '.join(assignments)} WHERE `{keys[0]}` IN %s"
+        connection.exec_driver_sql(sql, (*constant.values(), varying[keys[0]]))
+        return
+    assignments += [f"t.`{name}` = given.`{name}`" for name in varying if name not in keys]
+    sql = (
+        f"UPDATE {_json_table(table, list(varying))} STRAIGHT_JOIN {table.name} AS t FORCE INDEX (PRIMARY)"
+        f" ON {_listed(keys, 't.`{0}` = given.`{0}`', ' AND ')} SET {', '.join(assignments)}"
+    )
+    for document in _documents(list(zip(*varying.values(), strict=True))):
+        connection.exec_driver_sql(sql, (document, *constant.values()))
+
+
+def _listed(columns: Sequence[str], form: str = "`{}`", separator: str = ", ") -> str:
+    return separator.join(map(form.format, columns))
+
+
+def _split(columns: Sequence[str], rows: Rows, keys: int) -> tuple[dict[str, Any], dict[str, tuple[Any, ...]]]:
+    """Tell the columns that have one value from those that vary. The first `keys` always count as varying."""
+    constant, varying = {}, {}
+    for index, (name, values) in enumerate(zip(columns, zip(*rows, strict=True), strict=True)):
+        if index >= keys and values.count(values[0]) == len(values):
+            constant[name] = values[0]
+        else:
+            varying[name] = tuple(map(int, values)) if isinstance(values[0], bool) else values
+    return constant, varying
+
+
+def _json_table(table: Table, columns: list[str]) -> str:
+    def kind(name: str) -> str:
+        column_type = table.c[name].type
+        if not isinstance(column_type, String):
+            return "BIGINT"
+        # Too long a value must fail in the table, not be cut here.
+        size = f"VARCHAR({column_type.length + 1})" if column_type.length else "MEDIUMTEXT"
+        return f"{size} CHARACTER SET utf8mb4"
+
+    fields = ", ".join(f"`{name}` {kind(name)} PATH '$[{index}]'" for index, name in enumerate(columns))
+    return f"JSON_TABLE(%s, '$[*]' COLUMNS ({fields})) AS given"
+
+
+def _documents(rows: Rows) -> Iterator[str]:
+    document = msgspec.json.encode(rows)
+    if len(document) <= _STATEMENT_BYTES or len(rows) == 1:
+        yield document.decode()
+    else:
+        yield from _documents(rows[: len(rows) // 2])
+        yield from _documents(rows[len(rows) // 2 :])

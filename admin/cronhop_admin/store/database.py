@@ -1,0 +1,83 @@
+"""Runs transactions: again after a deadlock, with errors that name the database, and with their effects afterwards."""
+
+import random
+import sqlite3
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from typing import TypeVar
+
+from sqlalchemy import URL, Connection, exc
+
+from cronhop_admin.settings import Settings
+from cronhop_admin.store.clock import Clock
+from cronhop_admin.store.engines import describe, open_engine
+from cronhop_admin.store.transaction import Transaction
+from cronhop_schemas.errors import Refused, Unavailable
+
+T = TypeVar("T")
+
+_TRIES = 10
+_DEADLOCK = 1213
+_ACCESS_DENIED = {1044, 1045, 1049, 1130, 1142, 1698}
+
+
+class _Deadlock(Unavailable):
+    pass
+
+
+class Database:
+    def __init__(self, url: URL, settings: Settings) -> None:
+        self.settings = settings
+        self.clock = Clock()
+        self.engine = open_engine(url)
+        self.name = describe(url)
+        self.after_commit: Callable[[Transaction], None] = lambda _transaction: None
+        """Sends a committed transaction's messages and wake-ups. Losing either only delays work."""
+        # SQLite's own queue for its write lock is to sleep and try again.
+        self._writer: AbstractContextManager[object] = threading.Lock() if url.drivername == "sqlite" else nullcontext()
+
+    def transact(self, work: Callable[[Transaction], T]) -> T:
+        for attempt in range(1, _TRIES + 1):
+            try:
+                with self._writer, self.connect() as connection, connection.begin():
+                    transaction = self._begin(connection)
+                    result = work(transaction)
+                break
+            except _Deadlock:
+                if attempt == _TRIES:
+                    raise
+                time.sleep(random.uniform(0, 0.005 * attempt))
+        self.after_commit(transaction)
+        for follow_up in transaction.follow_ups:
+            self.transact(follow_up)
+        return result
+
+    def read(self, work: Callable[[Transaction], T]) -> T:
+        with self.connect() as connection:
+            return work(self._begin(connection.execution_options(reading=True)))
+
+    def _begin(self, connection: Connection) -> Transaction:
+        self.clock.sync(connection)
+        return Transaction(connection, self.clock, self.settings)
+
+    @contextmanager
+    def connect(self) -> Iterator[Connection]:
+        try:
+            with self.engine.connect() as connection:
+                yield connection
+        except exc.TimeoutError:
+            raise Unavailable(f"{self.name} is too slow: every connection is in use") from None
+        except exc.DBAPIError as error:
+            unreadable = type(error.orig) is sqlite3.DatabaseError
+            if not (isinstance(error, exc.OperationalError) or error.connection_invalidated or unreadable):
+                raise
+            details = error.orig.args if error.orig else ("",)
+            code, cause = details[0], details[-1]
+            if code in _ACCESS_DENIED or unreadable:
+                raise Refused(f"{self.name} refused access: {cause}") from None
+            raise (_Deadlock if code == _DEADLOCK else Unavailable)(f"cannot use {self.name}: {cause}") from None
+
+    def close(self) -> None:
+        self.engine.dispose()

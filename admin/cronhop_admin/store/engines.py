@@ -1,0 +1,108 @@
+"""Reads a database URL, and sets up connections so that MySQL, MariaDB and SQLite behave alike."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+from sqlalchemy import URL, Connection, Engine, create_engine, event, make_url
+from sqlalchemy.exc import ArgumentError
+
+from cronhop_schemas.errors import Invalid
+from cronhop_schemas.settings import setting
+
+FROZEN_SECONDS = 10
+"""How long a frozen admin can hold its locks before the server ends its transaction."""
+
+_EXAMPLE = "mysql://user:password@host:3306/cronhop"
+_MYSQL_SCHEMES = ("mysql", "mysql+pymysql", "mariadb", "mariadb+pymysql")
+_MYSQL_OPTIONS = ("unix_socket", "charset", "ssl_ca", "ssl_cert", "ssl_key")
+
+
+def url_from_environment(default: URL | None = None) -> URL:
+    if default and not os.environ.get("CRONHOP_DATABASE_URL", "").strip():
+        return default
+    return setting("CRONHOP_DATABASE_URL", parse_url, example=f"a URL such as {_EXAMPLE}")
+
+
+def parse_url(text: str) -> URL:
+    """No message repeats the URL, since a mistyped one can have its password anywhere."""
+    malformed = Invalid(f"expected a URL like {_EXAMPLE} or sqlite:///FILE, with any @ in the password written as %40")
+    try:
+        url = make_url(text)
+    except (ArgumentError, ValueError):
+        raise malformed from None
+    if url.drivername in ("sqlite", "sqlite+pysqlite") and not url.host:
+        if url.database in (None, "", ":memory:"):
+            raise Invalid("a SQLite database must be a file, such as sqlite:///cronhop.db")
+        return URL.create("sqlite", database=str(Path(url.database or "").absolute()))
+    if url.drivername not in _MYSQL_SCHEMES or "@" in f"{url.host}{url.database}" or (url.port or 0) > 65535:
+        raise malformed
+    if not url.database:
+        raise Invalid(f"the URL names no database; write it like {_EXAMPLE}")
+    if not url.query.keys() <= set(_MYSQL_OPTIONS):
+        raise Invalid(f"the only URL options are {', '.join(_MYSQL_OPTIONS)}")
+    for option, path in url.query.items():
+        if option.startswith("ssl_") and not Path(str(path)).is_file():
+            raise Invalid(f"the {option} file does not exist")
+    return url.set(drivername="mysql+pymysql").update_query_dict({"charset": "utf8mb4"})
+
+
+def describe(url: URL) -> str:
+    if url.drivername == "sqlite":
+        return f"the database {url.database}"
+    return f"the database at {url.query.get('unix_socket') or f'{url.host}:{url.port or 3306}'}"
+
+
+def open_engine(url: URL) -> Engine:
+    if url.drivername == "sqlite":
+        return _sqlite(url)
+    engine = create_engine(
+        url,
+        isolation_level="READ COMMITTED",
+        pool_size=16,
+        pool_use_lifo=True,
+        pool_pre_ping=True,
+        hide_parameters=True,
+        connect_args={"connect_timeout": 5, "read_timeout": 3 * FROZEN_SECONDS, "write_timeout": 3 * FROZEN_SECONDS},
+    )
+    event.listen(engine, "connect", _prepare_mysql)
+    return engine
+
+
+def _prepare_mysql(connection: Any, _record: object) -> None:
+    variables = {
+        "time_zone": "'+00:00'",
+        "sql_mode": "'STRICT_ALL_TABLES,NO_ENGINE_SUBSTITUTION'",
+        "innodb_lock_wait_timeout": 2 * FROZEN_SECONDS,
+        "net_read_timeout": FROZEN_SECONDS,
+        "net_write_timeout": FROZEN_SECONDS,
+    }
+    if "MariaDB" in connection.get_server_info():
+        # Long IN lists would become subqueries, which lock rows in no particular order.
+        variables |= {"idle_transaction_timeout": FROZEN_SECONDS, "in_predicate_conversion_threshold": 0}
+    else:
+        # MySQL has no timeout for idle transactions alone, so idle connections end too, and the pool replaces them.
+        variables |= {"wait_timeout": FROZEN_SECONDS}
+    with connection.cursor() as cursor:
+        cursor.execute("SET SESSION " + ", ".join(f"{name} = {value}" for name, value in variables.items()))
+
+
+def _sqlite(url: URL) -> Engine:
+    try:
+        # SQLite gives its journal files the permissions of the database file.
+        os.close(os.open(str(url.database), os.O_CREAT | os.O_RDWR, 0o600))
+    except OSError as error:
+        raise Invalid(f"cannot open {describe(url)}: {error.strerror}") from None
+    engine = create_engine(url, pool_size=16, hide_parameters=True, connect_args={"timeout": 2 * FROZEN_SECONDS})
+
+    @event.listens_for(engine, "connect")
+    def prepare(connection: Any, _record: object) -> None:
+        connection.isolation_level = None
+        connection.execute("PRAGMA journal_mode = WAL")
+
+    @event.listens_for(engine, "begin")
+    def begin(connection: Connection) -> None:
+        # SQLite has no row locks. Taking its one write lock at the start does their work.
+        connection.exec_driver_sql("BEGIN" if connection.get_execution_options().get("reading") else "BEGIN IMMEDIATE")
+
+    return engine

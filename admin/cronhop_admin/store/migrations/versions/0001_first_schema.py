@@ -1,0 +1,166 @@
+"""The first schema."""
+
+from alembic import op
+from sqlalchemy import BigInteger, Boolean, Column, Index, Integer, MetaData, String, Table, Text, inspect
+from sqlalchemy.dialects.mysql import MEDIUMTEXT
+from sqlalchemy.schema import SchemaItem
+
+from cronhop_schemas.errors import Conflict
+
+revision = "0001"
+down_revision = None
+
+LongText = Text().with_variant(MEDIUMTEXT(), "mysql")
+RunId = BigInteger().with_variant(Integer(), "sqlite")
+
+
+def upgrade() -> None:
+    _create(
+        "locks",
+        Column("name", String(32), primary_key=True),
+    )
+    _create(
+        "apps",
+        Column("id", Integer, primary_key=True),
+        Column("name", String(64), nullable=False),
+        Column("created_at", BigInteger, nullable=False),
+        Column("ticked_at", BigInteger),
+        Column("listening_since", BigInteger),
+        Column("bad_messages", BigInteger, nullable=False, server_default="0"),
+        Index("apps_by_name", "name", unique=True),
+    )
+    _create(
+        "jobs",
+        Column("id", Integer, primary_key=True),
+        Column("app_id", Integer, nullable=False),
+        Column("name", String(193), nullable=False),
+        Column("handler", String(128), nullable=False),
+        Column("definition", LongText, nullable=False),
+        Column("script_version", Integer),
+        Column("paused", Boolean, nullable=False),
+        Column("pause_reason", String(255)),
+        Column("next_fire_at", BigInteger),
+        Column("fire_count", BigInteger, nullable=False, server_default="0"),
+        Column("failures", Integer, nullable=False, server_default="0"),
+        Column("route_usage", LongText),
+        Column("problem", Text),
+        Column("created_at", BigInteger, nullable=False),
+        Column("updated_at", BigInteger, nullable=False),
+        Index("jobs_by_name", "name", unique=True),
+        Index("jobs_by_next_fire", "next_fire_at"),
+    )
+    _create(
+        "children",
+        Column("parent_id", Integer, primary_key=True),
+        Column("child_id", Integer, primary_key=True),
+    )
+    _create(
+        "scripts",
+        Column("job_id", Integer, primary_key=True),
+        Column("version", Integer, primary_key=True),
+        Column("handler", String(128), nullable=False),
+        Column("source", LongText, nullable=False),
+        Column("created_at", BigInteger, nullable=False),
+    )
+    _create(
+        "runs",
+        Column("id", RunId, primary_key=True),
+        Column("job_id", Integer, nullable=False),
+        Column("app_id", Integer, nullable=False),
+        Column("origin", String(8), nullable=False),
+        Column("scheduled_at", BigInteger, nullable=False),
+        Column("trigger_id", BigInteger, nullable=False),
+        Column("shard_index", Integer, nullable=False),
+        Column("shard_total", Integer),
+        Column("attempt", Integer, nullable=False),
+        Column("state", String(9), nullable=False),
+        Column("ordinal", BigInteger, nullable=False),
+        Column("turn", BigInteger, nullable=False),
+        Column("due_at", BigInteger, nullable=False),
+        Column("late_at", BigInteger),
+        Column("wait", String(8)),
+        Column("wake_at", BigInteger),
+        Column("reason", Text),
+        Column("target", String(64)),
+        Column("executor", String(64)),
+        Column("claim", BigInteger),
+        Column("stop", String(8)),
+        Column("stop_at", BigInteger),
+        Column("params", LongText),
+        Column("parent_id", BigInteger),
+        Column("parent_result", LongText),
+        Column("missed_count", BigInteger),
+        Column("missed_until", BigInteger),
+        Column("started_at", BigInteger),
+        Column("finished_at", BigInteger),
+        Column("result", LongText),
+        Column("log_tail", Text),
+        Index("runs_by_job", "job_id", "scheduled_at"),
+        Index("runs_by_turn", "state", "job_id", "turn"),
+        Index("runs_by_wait", "wait", "wake_at"),
+        Index("runs_once", "scheduled_at", "job_id", "origin", "trigger_id", "shard_index", "attempt", unique=True),
+    )
+    _create(
+        "daily_totals",
+        Column("day", Integer, primary_key=True),
+        Column("job_id", Integer, primary_key=True),
+        Column("state", String(9), primary_key=True),
+        Column("total", BigInteger, nullable=False),
+    )
+    _create(
+        "executors",
+        Column("app_id", Integer, primary_key=True),
+        Column("id", String(64), primary_key=True),
+        Column("state", String(8), nullable=False),
+        Column("changed_at", BigInteger, nullable=False),
+        Column("seen_at", BigInteger, nullable=False),
+        Column("doubted_at", BigInteger),
+        Column("sequence", BigInteger, nullable=False),
+        Column("host", String(255), nullable=False),
+        Column("pid", Integer, nullable=False),
+        Column("handlers", LongText, nullable=False),
+        Column("slots", Integer, nullable=False),
+        Column("bad_messages", Integer, nullable=False),
+        Column("claim", BigInteger, nullable=False),
+        Column("room", Integer, nullable=False),
+        Column("full", Boolean, nullable=False),
+    )
+    _create(
+        "admins",
+        Column("id", String(64), primary_key=True),
+        Column("seen_at", BigInteger, nullable=False),
+        Column("problem", Text),
+    )
+    _create(
+        "bad_messages",
+        Column("app_id", Integer, primary_key=True),
+        Column("number", BigInteger, primary_key=True),
+        Column("received_at", BigInteger, nullable=False),
+        Column("queue", String(255), nullable=False),
+        Column("reason", Text, nullable=False),
+        Column("body", Text, nullable=False),
+    )
+    _create(
+        "tokens",
+        Column("id", Integer, primary_key=True),
+        Column("name", String(128), nullable=False),
+        Column("digest", String(64), nullable=False),
+        Column("created_at", BigInteger, nullable=False),
+        Index("tokens_by_digest", "digest", unique=True),
+    )
+    op.execute("DELETE FROM locks")
+    op.execute("INSERT INTO locks VALUES ('planner'), ('definitions'), ('retention')")
+
+
+def _create(name: str, *items: SchemaItem) -> None:
+    """MySQL cannot roll back a schema change, so finish what a process that died here began."""
+    connection = op.get_bind()
+    # Both compare text as SQLite does: by code point, with trailing spaces counted.
+    collation = "utf8mb4_nopad_bin" if getattr(connection.dialect, "is_mariadb", False) else "utf8mb4_0900_bin"
+    table = Table(name, MetaData(), *items, mysql_engine="InnoDB", mysql_charset="utf8mb4", mysql_collate=collation)
+    table.kwargs["sqlite_autoincrement"] = table.autoincrement_column is not None
+    table.create(connection, checkfirst=True)
+    if [column["name"] for column in inspect(connection).get_columns(name)] != table.columns.keys():
+        raise Conflict(f"the database already has a table named {name}; give cronhop a database of its own")
+    for index in table.indexes:
+        index.create(connection, checkfirst=True)

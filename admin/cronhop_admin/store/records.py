@@ -1,0 +1,254 @@
+"""Rows as the scheduler sees them, and the statements that load them."""
+
+from collections.abc import Collection, Iterable
+from typing import Any, Literal, NamedTuple
+
+import msgspec
+from sqlalchemy import ColumnElement, select
+
+from cronhop_admin.store.tables import apps, executors, jobs, runs, scripts
+from cronhop_admin.store.transaction import Query, Transaction, select_records
+from cronhop_schemas.errors import Invalid
+from cronhop_schemas.job import JobDefinition
+from cronhop_schemas.messages import StopReason
+from cronhop_schemas.schedule import Schedule, schedule_of
+from cronhop_schemas.states import OPEN, Origin, State
+from cronhop_schemas.times import parse_duration
+
+Wait = Literal["time", "overlap", "slot", "executor", "deadline", "stop"]
+Fire = tuple[int, int, Origin, int]
+
+HOLDING = 0
+"""The turn of a run whose fire has started, and so holds its job."""
+
+_decode_definition = msgspec.json.Decoder(JobDefinition).decode
+
+
+class App(NamedTuple):
+    id: int
+    name: str
+
+
+class Run(msgspec.Struct, array_like=True, kw_only=True, gc=False):
+    id: int = 0
+    job_id: int
+    app_id: int
+    origin: Origin
+    scheduled_at: int
+    trigger_id: int = 0
+    """Tells apart fires that someone asked for at the same moment."""
+    shard_index: int = 0
+    shard_total: int | None = None
+    """Set when a broadcast is split."""
+    attempt: int = 1
+    state: State = "pending"
+    ordinal: int = 0
+    """Counts the job's fires, so that every admin takes the same turns among executors."""
+    turn: int
+    """A job's open run with the lowest turn goes next. It is the scheduled time, or `HOLDING`."""
+    due_at: int
+    """The run never starts before this."""
+    late_at: int | None = None
+    """The run misfires if it is next in turn and has not started by this. None if it cannot misfire."""
+    wait: Wait | None = None
+    """What an open run waits for: its `time` to be offered, the end of an earlier fire (`overlap`), a `slot`, an
+    `executor`, and when running, its `deadline` or the effect of a `stop`."""
+    wake_at: int | None = None
+    """When to look at the run again. For a `slot`, its place in line."""
+    reason: str | None = None
+    target: str | None = None
+    """The executor that a user chose or, for a shard, the one that it is meant for."""
+    executor: str | None = None
+    """The executor that has the offer, or the grant."""
+    claim: int | None = None
+    stop: StopReason | None = None
+    stop_at: int | None = None
+    params: str | None = None
+    """Replaces the job's parameters."""
+    parent_id: int | None = None
+    parent_result: str | None = None
+    missed_count: int | None = None
+    missed_until: int | None = None
+    started_at: int | None = None
+    finished_at: int | None = None
+
+    @property
+    def fire(self) -> Fire:
+        return self.scheduled_at, self.job_id, self.origin, self.trigger_id
+
+    @property
+    def is_open(self) -> bool:
+        return self.state in OPEN
+
+
+class JobRow(msgspec.Struct, array_like=True, gc=False):
+    id: int
+    app_id: int
+    name: str
+    definition: str
+    script_version: int | None
+    paused: bool
+    next_fire_at: int | None
+    fire_count: int
+    failures: int
+    route_usage: str | None
+
+
+class Job:
+    """A job's row and its definition. One that cannot be evaluated has a `problem`, and defaults in place of rules."""
+
+    __slots__ = ("app", "id", "problem", "row", "rules", "schedule", "timeout")
+
+    def __init__(self, row: JobRow) -> None:
+        self.id, self.row, self.app = row.id, row, row.name.partition("/")[0]
+        self.problem: str | None = None
+        try:
+            self.define(_decode_definition(row.definition))
+        except (msgspec.MsgspecError, Invalid) as error:
+            self.define(JobDefinition(row.name.partition("/")[2], handler=""))
+            self.problem = f"the job cannot be evaluated: {error}"
+
+    def define(self, rules: JobDefinition) -> None:
+        self.rules = rules
+        self.schedule: Schedule = schedule_of(rules, self.app)
+        self.timeout = parse_duration(rules.timeout) if rules.timeout else None
+        parse_duration(rules.retry_delay)
+        self.problem = None
+
+    def count_fire(self) -> int:
+        """Give the next fire its ordinal. `save_progress` stores the count."""
+        self.row.fire_count += 1
+        return self.row.fire_count
+
+
+Jobs = dict[int, Job]
+
+DOUBT_MS = 2000
+"""How long an executor has to answer a roll call before it is left out of routing."""
+
+
+class Executor(msgspec.Struct, array_like=True, gc=False):
+    app_id: int
+    id: str
+    state: Literal["online", "draining", "stopped", "evicted"]
+    changed_at: int
+    """When it joined or left."""
+    seen_at: int
+    doubted_at: int | None = None
+    """Since when it owes the answer to a roll call."""
+    sequence: int = 0
+    host: str = ""
+    pid: int = 0
+    handlers: str = ""
+    slots: int = 0
+    bad_messages: int = 0
+    claim: int = 0
+    """The highest claim that was decided. It and those below can never be granted anything new."""
+    room: int = 0
+    full: bool = False
+
+    @property
+    def is_present(self) -> bool:
+        return self.state in PRESENT
+
+    def is_reachable(self, now: int) -> bool:
+        return self.is_present and (self.doubted_at is None or now - self.doubted_at < DOUBT_MS)
+
+    def is_routable(self, now: int) -> bool:
+        return self.state == "online" and self.is_reachable(now)
+
+
+PRESENT = ("online", "draining")
+
+
+def by_index(statement: Query, table: Any, index: str) -> Query:
+    """Pin the index. The scheduler's tables change shape faster than their statistics, and a scan locks every row."""
+    return statement.with_hint(table, f"FORCE INDEX ({index})", "mysql")
+
+
+_APPS = select(apps.c.id, apps.c.name)
+_JOBS = by_index(select_records(JobRow, jobs), jobs, "PRIMARY").order_by(jobs.c.id)
+_EXECUTORS = select_records(Executor, executors).order_by(executors.c.app_id, executors.c.id)
+
+
+def read_apps(tx: Transaction, *conditions: ColumnElement[bool]) -> list[App]:
+    return [App(*row) for row in tx.execute(_APPS.where(*conditions))]
+
+
+def read_jobs(tx: Transaction, ids: Collection[int], *, lock: bool = False) -> Jobs:
+    """A run changes state only while its job is locked."""
+    if not ids:
+        return {}
+    statement = _JOBS.where(tx.among(jobs.c.id, ids))
+    return {row.id: Job(row) for row in tx.fetch(JobRow, statement.with_for_update() if lock else statement)}
+
+
+def read_scripts(tx: Transaction, found: Iterable[Job]) -> dict[int, str]:
+    """The current script of each job that has one."""
+    if not (ids := [job.id for job in found if job.row.script_version]):
+        return {}
+    current = (scripts.c.job_id == jobs.c.id) & (scripts.c.version == jobs.c.script_version)
+    sources = select(jobs.c.id, scripts.c.source).join(scripts, current).where(tx.among(jobs.c.id, ids))
+    return tx.pairs(sources)
+
+
+def save_progress(tx: Transaction, locked: Collection[Job]) -> None:
+    rows = [(job.id, job.row.next_fire_at, job.row.fire_count) for job in locked]
+    tx.update(jobs, ("next_fire_at", "fire_count"), rows)
+
+
+def select_runs(index: str) -> Query:
+    return by_index(select_records(Run, runs), runs, index)
+
+
+def read_runs(tx: Transaction, ids: Collection[int]) -> list[Run]:
+    return tx.fetch(Run, select_runs("PRIMARY").where(tx.among(runs.c.id, ids))) if ids else []
+
+
+def read_open_runs(
+    tx: Transaction, job_ids: Collection[int], *conditions: ColumnElement[bool], states: Collection[str] = OPEN
+) -> list[Run]:
+    if not job_ids:
+        return []
+    of_jobs = tx.among(runs.c.state, states), tx.among(runs.c.job_id, job_ids)
+    return tx.fetch(Run, select_runs("runs_by_turn").where(*of_jobs, *conditions))
+
+
+def read_fires(tx: Transaction, fires: Collection[Fire]) -> list[Run]:
+    """Every attempt at every shard of the fires."""
+    if not fires:
+        return []
+    times, job_ids = {fire[0] for fire in fires}, {fire[1] for fire in fires}
+    statement = select_runs("runs_once").where(tx.among(runs.c.scheduled_at, times), tx.among(runs.c.job_id, job_ids))
+    return [run for run in tx.fetch(Run, statement) if run.fire in fires]
+
+
+def lock_runs(tx: Transaction, ids: Collection[int], app_id: int | None = None) -> tuple[Jobs, list[Run]]:
+    """Lock the jobs of some runs, then read the runs. With `app_id`, runs of other apps are left out."""
+    if not ids:
+        return {}, []
+    owners = by_index(select(runs.c.job_id), runs, "PRIMARY").where(tx.among(runs.c.id, ids))
+    owners = owners if app_id is None else owners.where(runs.c.app_id == app_id)
+    locked = read_jobs(tx, set(tx.scalars(owners).all()), lock=True)
+    return locked, [run for run in read_runs(tx, ids) if run.job_id in locked]
+
+
+def read_executors(tx: Transaction, *conditions: ColumnElement[bool]) -> list[Executor]:
+    return tx.fetch(Executor, _EXECUTORS.where(*conditions))
+
+
+def lock_executors(tx: Transaction, app_id: int, ids: Collection[str]) -> dict[str, Executor]:
+    statement = _EXECUTORS.where(executors.c.app_id == app_id, tx.among(executors.c.id, ids)).with_for_update()
+    return {executor.id: executor for executor in tx.fetch(Executor, statement)}
+
+
+def save_executors(tx: Transaction, changed: Collection[Executor]) -> None:
+    tx.update(executors, Executor.__struct_fields__[2:], list(map(msgspec.structs.astuple, changed)))
+
+
+def create_runs(tx: Transaction, new: Collection[Run]) -> None:
+    """Ids follow scheduled times, and the database chooses them."""
+    rows = [msgspec.structs.astuple(run)[1:] for run in sorted(new, key=lambda run: run.scheduled_at)]
+    tx.insert(runs, Run.__struct_fields__[1:], rows)
+    if rows:
+        tx.wake("dispatcher")

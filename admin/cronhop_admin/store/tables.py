@@ -1,0 +1,170 @@
+"""The schema. Every `_at` column is milliseconds since 1970 in UTC, by the database's clock."""
+
+from sqlalchemy import BigInteger, Boolean, Column, Index, Integer, MetaData, String, Table, Text
+from sqlalchemy.dialects.mysql import MEDIUMTEXT
+
+metadata = MetaData()
+
+LongText = Text().with_variant(MEDIUMTEXT(), "mysql")
+RunId = BigInteger().with_variant(Integer(), "sqlite")
+
+locks = Table(
+    "locks",
+    metadata,
+    Column("name", String(32), primary_key=True),
+)
+
+apps = Table(
+    "apps",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("name", String(64), nullable=False),
+    Column("created_at", BigInteger, nullable=False),
+    # The latest tick through the heartbeat queue, and the start of the unbroken series that it belongs to.
+    Column("ticked_at", BigInteger),
+    Column("listening_since", BigInteger),
+    Column("bad_messages", BigInteger, nullable=False, server_default="0"),
+    Index("apps_by_name", "name", unique=True),
+)
+
+jobs = Table(
+    "jobs",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("app_id", Integer, nullable=False),
+    Column("name", String(193), nullable=False),  # APP/NAME
+    Column("handler", String(128), nullable=False),
+    Column("definition", LongText, nullable=False),  # JSON, without the script and the pause
+    Column("script_version", Integer),
+    Column("paused", Boolean, nullable=False),
+    Column("pause_reason", String(255)),
+    Column("next_fire_at", BigInteger),  # the first fire that has no run yet
+    Column("fire_count", BigInteger, nullable=False, server_default="0"),
+    Column("failures", Integer, nullable=False, server_default="0"),  # failed fires in a row
+    Column("route_usage", LongText),  # JSON, for lfu and lru
+    Column("problem", Text),  # why the definition cannot be evaluated
+    Column("created_at", BigInteger, nullable=False),
+    Column("updated_at", BigInteger, nullable=False),
+    Index("jobs_by_name", "name", unique=True),
+    Index("jobs_by_next_fire", "next_fire_at"),
+    sqlite_autoincrement=True,
+)
+
+children = Table(
+    "children",
+    metadata,
+    Column("parent_id", Integer, primary_key=True),
+    Column("child_id", Integer, primary_key=True),
+)
+
+scripts = Table(
+    "scripts",
+    metadata,
+    Column("job_id", Integer, primary_key=True),
+    Column("version", Integer, primary_key=True),
+    Column("handler", String(128), nullable=False),
+    Column("source", LongText, nullable=False),
+    Column("created_at", BigInteger, nullable=False),
+)
+
+# records.Run explains the columns that the scheduler uses.
+runs = Table(
+    "runs",
+    metadata,
+    Column("id", RunId, primary_key=True),
+    Column("job_id", Integer, nullable=False),
+    Column("app_id", Integer, nullable=False),
+    Column("origin", String(8), nullable=False),
+    Column("scheduled_at", BigInteger, nullable=False),
+    Column("trigger_id", BigInteger, nullable=False),
+    Column("shard_index", Integer, nullable=False),
+    Column("shard_total", Integer),
+    Column("attempt", Integer, nullable=False),
+    Column("state", String(9), nullable=False),
+    Column("ordinal", BigInteger, nullable=False),
+    Column("turn", BigInteger, nullable=False),
+    Column("due_at", BigInteger, nullable=False),
+    Column("late_at", BigInteger),
+    Column("wait", String(8)),
+    Column("wake_at", BigInteger),
+    Column("reason", Text),
+    Column("target", String(64)),
+    Column("executor", String(64)),
+    Column("claim", BigInteger),
+    Column("stop", String(8)),
+    Column("stop_at", BigInteger),
+    Column("params", LongText),
+    Column("parent_id", BigInteger),
+    Column("parent_result", LongText),
+    Column("missed_count", BigInteger),
+    Column("missed_until", BigInteger),
+    Column("started_at", BigInteger),
+    Column("finished_at", BigInteger),
+    Column("result", LongText),
+    Column("log_tail", Text),
+    Index("runs_once", "scheduled_at", "job_id", "origin", "trigger_id", "shard_index", "attempt", unique=True),
+    Index("runs_by_job", "job_id", "scheduled_at"),
+    Index("runs_by_turn", "state", "job_id", "turn"),
+    Index("runs_by_wait", "wait", "wake_at"),
+    sqlite_autoincrement=True,
+)
+
+# What is left of runs after retention has removed them.
+daily_totals = Table(
+    "daily_totals",
+    metadata,
+    Column("day", Integer, primary_key=True),  # days since 1970 in UTC
+    Column("job_id", Integer, primary_key=True),
+    Column("state", String(9), primary_key=True),
+    Column("total", BigInteger, nullable=False),
+)
+
+executors = Table(
+    "executors",
+    metadata,
+    Column("app_id", Integer, primary_key=True),
+    Column("id", String(64), primary_key=True),
+    Column("state", String(8), nullable=False),
+    Column("changed_at", BigInteger, nullable=False),
+    Column("seen_at", BigInteger, nullable=False),
+    Column("doubted_at", BigInteger),
+    Column("sequence", BigInteger, nullable=False),
+    Column("host", String(255), nullable=False),
+    Column("pid", Integer, nullable=False),
+    Column("handlers", LongText, nullable=False),  # separated by spaces
+    Column("slots", Integer, nullable=False),
+    Column("bad_messages", Integer, nullable=False),
+    Column("claim", BigInteger, nullable=False),
+    Column("room", Integer, nullable=False),
+    Column("full", Boolean, nullable=False),
+)
+
+admins = Table(
+    "admins",
+    metadata,
+    Column("id", String(64), primary_key=True),
+    Column("seen_at", BigInteger, nullable=False),
+    Column("problem", Text),
+)
+
+bad_messages = Table(
+    "bad_messages",
+    metadata,
+    Column("app_id", Integer, primary_key=True),
+    Column("number", BigInteger, primary_key=True),
+    Column("received_at", BigInteger, nullable=False),
+    Column("queue", String(255), nullable=False),
+    Column("reason", Text, nullable=False),
+    Column("body", Text, nullable=False),  # the first bytes, in hexadecimal
+)
+
+tokens = Table(
+    "tokens",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("name", String(128), nullable=False),
+    Column("digest", String(64), nullable=False),
+    Column("created_at", BigInteger, nullable=False),
+    Index("tokens_by_digest", "digest", unique=True),
+    sqlite_autoincrement=True,
+)

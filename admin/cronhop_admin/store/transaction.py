@@ -1,0 +1,87 @@
+"""One transaction, and what is to happen once it has committed."""
+
+from collections.abc import Callable, Collection, Sequence
+from functools import cache
+from typing import Any, Literal, TypeVar
+
+import msgspec
+from sqlalchemy import ColumnElement, Connection, Select, Table, bindparam, false, func, select
+from sqlalchemy.types import NullType
+
+from cronhop_admin.settings import Settings
+from cronhop_admin.store import bulk, tables
+from cronhop_admin.store.clock import Clock
+from cronhop_schemas.messages import Message
+
+R = TypeVar("R", bound=msgspec.Struct)
+Query = Select[*tuple[Any, ...]]
+Duty = Literal["planner", "dispatcher", "stopper", "apps"]
+Lock = Literal["planner", "definitions", "retention"]
+
+
+class Transaction:
+    """Work may be run again after a deadlock, so it changes nothing but the database. The rest waits for the commit."""
+
+    def __init__(self, connection: Connection, clock: Clock, settings: Settings) -> None:
+        self.settings = settings
+        self.execute = connection.execute
+        self.scalar = connection.scalar
+        self.scalars = connection.scalars
+        self.outbox: list[tuple[str, str, Message]] = []
+        self.to_wake: set[Duty] = set()
+        self.follow_ups: list[Callable[[Transaction], object]] = []
+        self._connection = connection
+        self._clock = clock
+
+    @property
+    def now(self) -> int:
+        return self._clock.now()
+
+    def send(self, app: str, executor: str, message: Message) -> None:
+        self.outbox.append((app, executor, message))
+
+    def wake(self, *duties: Duty) -> None:
+        self.to_wake.update(duties)
+
+    def then(self, work: "Callable[[Transaction], object]") -> None:
+        """Do `work` in its own transaction after this one. A crash may skip it, so something must cover for that."""
+        self.follow_ups.append(work)
+
+    def lock(self, name: Lock) -> None:
+        self.execute(select(tables.locks).where(tables.locks.c.name == name).with_for_update()).one()
+
+    def among(self, column: ColumnElement[Any], values: Collection[int] | Collection[str]) -> ColumnElement[bool]:
+        """`column IN values`, as one bound parameter however many values there are."""
+        if self._connection.dialect.name == "sqlite":
+            listed = func.json_each(msgspec.json.encode(list(values)).decode()).table_valued("value")
+            return column.in_(select(listed.c.value))
+        return column.bool_op("IN")(bindparam(None, tuple(values), NullType())) if values else false()
+
+    def fetch(self, record: type[R], statement: Query) -> list[R]:
+        """Run a statement that began as `select_records(record, ...)`."""
+        return _decoder(record).decode(f"[{','.join(self.scalars(statement).all())}]")
+
+    def pairs(self, statement: Query) -> dict[Any, Any]:
+        """Map the first column of a result to its second."""
+        return {row[0]: row[1] for row in self.execute(statement)}
+
+    def insert(self, table: Table, columns: Sequence[str], rows: bulk.Rows) -> None:
+        bulk.insert(self._connection, table, columns, rows)
+
+    def insert_records(self, table: Table, records: Sequence[msgspec.Struct]) -> None:
+        if records:
+            self.insert(table, records[0].__struct_fields__, list(map(msgspec.structs.astuple, records)))
+
+    def update(self, table: Table, columns: Sequence[str], rows: bulk.Rows) -> None:
+        bulk.update(self._connection, table, columns, rows)
+
+
+@cache
+def select_records(record: type[msgspec.Struct], table: Table) -> Query:
+    """Select the columns that `record` has as fields. The server packs each row as JSON, which reads far faster."""
+    return select(func.json_array(*(table.c[field] for field in record.__struct_fields__))).select_from(table)
+
+
+@cache
+def _decoder(record: type[R]) -> msgspec.json.Decoder[list[R]]:
+    return msgspec.json.Decoder(list[record], strict=False)  # type: ignore[valid-type]
