@@ -1,0 +1,103 @@
+"""Decides which runs may start, by their jobs' misfire and overlap rules. The caller holds the jobs' locks."""
+
+from bisect import bisect_left
+from collections import defaultdict
+
+from sqlalchemy import func, select
+
+from cronhop_admin.scheduler import misfires
+from cronhop_admin.scheduler.endings import end_unstarted
+from cronhop_admin.scheduler.stops import stop_runs
+from cronhop_admin.scheduler.turns import current_turns
+from cronhop_admin.scheduler.waits import EARLIEST_GRANT_MS, park
+from cronhop_admin.store.records import HOLDING, Fire, Jobs, Run, by_index, read_fires, read_open_runs, read_runs
+from cronhop_admin.store.tables import runs
+from cronhop_admin.store.transaction import Transaction
+from cronhop_schemas.limits import WAITING_FIRES
+from cronhop_schemas.times import MINUTE
+
+_ALWAYS_QUEUED = ("catch_up", "backfill")
+
+
+def admit(tx: Transaction, locked: Jobs, asked: list[Run]) -> list[Run]:
+    """Return the runs that are free to start, oldest first. Each of the rest is parked or ended, with its reason."""
+    now = tx.now
+    asked = [run for run in asked if run.state == "pending" and run.due_at <= now + EARLIEST_GRANT_MS]
+    park(tx, [(run, "time", now + MINUTE, problem) for run in asked if (problem := locked[run.job_id].problem)])
+    asked = [run for run in asked if not locked[run.job_id].problem]
+
+    late = {locked[run.job_id] for run in asked if run.late_at is not None and run.late_at < now}
+    if overdue := misfires.overdue_jobs(tx, late):
+        misfires.settle(tx, overdue)
+        asked = _reread(tx, asked)
+
+    free, blocked = _take_turns(tx, locked, asked)
+    if _replace(tx, locked, [run for run in blocked if run.due_at <= now and _overlap(locked, run) == "replace"]):
+        free, blocked = _take_turns(tx, locked, _reread(tx, asked))
+    _hold(tx, locked, blocked, now)
+    return free
+
+
+def _reread(tx: Transaction, asked: list[Run]) -> list[Run]:
+    return [run for run in read_runs(tx, [run.id for run in asked]) if run.state == "pending"]
+
+
+def _overlap(locked: Jobs, run: Run) -> str:
+    return "queue" if run.origin in _ALWAYS_QUEUED or run.turn == HOLDING else locked[run.job_id].rules.overlap
+
+
+def _take_turns(tx: Transaction, locked: Jobs, asked: list[Run]) -> tuple[list[Run], list[Run]]:
+    turns = current_turns(tx, {run.job_id for run in asked if locked[run.job_id].rules.overlap != "allow"})
+    holders: dict[int, Fire] = {}
+    free: list[Run] = []
+    blocked: list[Run] = []
+    for run in sorted(asked, key=lambda run: (run.turn, run.id)):
+        turn = turns.get(run.job_id)
+        is_free = turn is None or (run.turn == turn and holders.setdefault(run.job_id, run.fire) == run.fire)
+        (free if is_free else blocked).append(run)
+    return free, blocked
+
+
+def _replace(tx: Transaction, locked: Jobs, newcomers: list[Run]) -> bool:
+    """Stop what is ahead of each job's newest fire. It starts when they have ended."""
+    newest = {run.job_id: run.turn for run in newcomers}
+    ahead = [
+        run
+        for run in read_open_runs(tx, newest.keys(), runs.c.turn <= tx.now)
+        if run.turn < newest[run.job_id]
+        and run.stop in (None, "timeout")
+        and (run.turn == HOLDING or run.origin not in _ALWAYS_QUEUED)
+    ]
+    stop_runs(tx, locked, ahead, "replaced")
+    return bool(ahead)
+
+
+def _hold(tx: Transaction, locked: Jobs, blocked: list[Run], now: int) -> None:
+    # The fire ahead may yet end in time, so a run that came early is judged again when it is due.
+    park(tx, [(run, "time", run.due_at, None) for run in blocked if run.due_at > now])
+    blocked = [run for run in blocked if run.due_at <= now]
+
+    skipped = {run.fire: "an earlier fire had not ended" for run in blocked if _overlap(locked, run) == "skip"}
+    queued = [run for run in blocked if run.origin == "schedule" and _overlap(locked, run) == "queue"]
+    skipped |= {run.fire: f"{WAITING_FIRES} fires were already waiting" for run in _past_the_limit(tx, queued, now)}
+
+    park(tx, [(run, "overlap", None, "waiting for an earlier fire") for run in blocked if run.fire not in skipped])
+    whole = [run for run in blocked if run.fire in skipped and run.shard_total is None]
+    shards = read_fires(tx, skipped.keys() - {run.fire for run in whole})
+    end_unstarted(tx, locked, "skipped", [(run, skipped[run.fire]) for run in whole + shards if run.is_open])
+
+
+def _past_the_limit(tx: Transaction, queued: list[Run], now: int) -> list[Run]:
+    """Catch-ups and backfills don't count, or asking for one would cost the fires that are due meanwhile."""
+    if not queued:
+        return []
+    waiting = (runs.c.state == "pending", runs.c.turn.between(1, now))
+    crowded = select(runs.c.job_id).where(*waiting, tx.among(runs.c.job_id, {run.job_id for run in queued}))
+    crowded = by_index(crowded, runs, "runs_by_turn").group_by(runs.c.job_id).having(func.count() > WAITING_FIRES)
+    lines = defaultdict(list)
+    if job_ids := tx.scalars(crowded).all():
+        counted = (*waiting, runs.c.origin.not_in(_ALWAYS_QUEUED), runs.c.shard_index == 0)
+        line = select(runs.c.job_id, runs.c.turn).where(*counted, tx.among(runs.c.job_id, job_ids))
+        for job_id, turn in tx.execute(by_index(line, runs, "runs_by_turn").order_by(runs.c.job_id, runs.c.turn)):
+            lines[job_id].append(turn)
+    return [run for run in queued if bisect_left(lines[run.job_id], run.turn) >= WAITING_FIRES]

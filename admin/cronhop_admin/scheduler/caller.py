@@ -1,0 +1,86 @@
+"""Request and reply with executors, over the broker."""
+
+import itertools
+import threading
+import time
+from collections.abc import Callable, Collection, Iterable
+from contextlib import suppress
+from typing import Any, TypeVar
+
+from cronhop_schemas import names, wire
+from cronhop_schemas.broker import POLL_SECONDS, Broker, Letter, Listener, Publisher, Subscriber
+from cronhop_schemas.errors import Unavailable
+from cronhop_schemas.messages import BeatReply, LogChunk, Reply, Request
+
+R = TypeVar("R", bound=Reply)
+
+
+class Caller(Listener):
+    """Any number of threads can ask at once. Replies come to one private queue, bound to each app's up exchange."""
+
+    def __init__(self, broker: Broker, publisher: Publisher) -> None:
+        super().__init__("replies", broker)
+        self._id = names.new_process_id()
+        self._publisher = publisher
+        self._correlations = itertools.count(1)
+        self._changed = threading.Condition()
+        self._queue = ""
+        self._wanted: set[str] = set()
+        self._bound: set[str] = set()
+        self._calls: dict[tuple[str, int], list[Reply]] = {}
+
+    def expect(self, apps: Iterable[str]) -> None:
+        """Bind ahead of the first call, which would otherwise wait for that."""
+        self._wanted = self._wanted | set(apps)
+
+    def ask(
+        self,
+        app: str,
+        executors: Collection[str],
+        request: Callable[[str, int], Request],
+        reply_type: type[R],
+        timeout: float,
+        enough: Callable[[dict[str, R | None]], bool] = lambda _replies: False,
+    ) -> dict[str, R | None]:
+        """The replies that came in time, with None for each executor whose queue is gone."""
+        with self._changed:
+            self.expect([app])
+            if not self._changed.wait_for(lambda: app in self._bound, timeout + 2 * POLL_SECONDS):
+                raise Unavailable(self.loop.trouble.cause or "the broker is not ready for replies")
+            correlation = next(self._correlations)
+            key = names.up_exchange(app), correlation
+            arrived = self._calls[key] = []
+        try:
+            message, deadline = request(self._id, correlation), time.monotonic() + timeout
+            letters = [Letter(names.down_exchange(app), executor, message, expires=timeout) for executor in executors]
+            replies: dict[str, R | None] = {letter.key: None for letter in self._publisher.publish(letters)}
+
+            def is_complete() -> bool:
+                for reply in arrived:
+                    if isinstance(reply, reply_type) and reply.executor in executors:
+                        replies[reply.executor] = reply
+                arrived.clear()
+                return len(replies) == len(executors) or enough(replies)
+
+            with self._changed:
+                self._changed.wait_for(is_complete, deadline - time.monotonic())
+            return replies
+        finally:
+            del self._calls[key]
+
+    def subscribe(self, subscriber: Subscriber, connection: int) -> None:
+        self._queue, self._bound = names.admin_queue(self._id, "replies", connection), set()
+        subscriber.consume_private(self._queue)
+
+    def listen(self, subscriber: Subscriber) -> None:
+        for app in self._wanted - self._bound:
+            subscriber.declare_exchange(names.up_exchange(app))
+            subscriber.bind(self._queue, names.up_exchange(app), names.reply_key(self._id))
+            with self._changed:
+                self._bound.add(app)
+                self._changed.notify_all()
+        for delivery in subscriber.receive(POLL_SECONDS):
+            with suppress(wire.BadMessage), self._changed:
+                reply: Any = wire.decode(delivery.body, BeatReply | LogChunk)
+                self._calls.get((delivery.exchange, reply.correlation), []).append(reply)
+                self._changed.notify_all()

@@ -1,0 +1,89 @@
+"""Offer: routes the runs that are due and sends their triggers.
+
+An offer is noted on its run with an expiry. So admins don't repeat each other, and any of them takes over from one
+that died.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from functools import partial
+
+from sqlalchemy import func, select
+
+from cronhop_admin.scheduler.backlog import hold_back, is_unsplit_broadcast
+from cronhop_admin.scheduler.registry import doubt
+from cronhop_admin.scheduler.routing import Roster
+from cronhop_admin.scheduler.waits import OFFER_MS
+from cronhop_admin.store.records import App, Job, Run, by_index, read_jobs, select_runs
+from cronhop_admin.store.tables import runs
+from cronhop_admin.store.transaction import Transaction
+from cronhop_schemas.limits import BATCH
+from cronhop_schemas.messages import Trigger
+
+_LOCKED_RETRY_MS = 20
+
+_DUE = select_runs("runs_by_wait").where(runs.c.wait == "time").order_by(runs.c.wake_at).limit(BATCH)
+_NEXT = by_index(select(func.min(runs.c.wake_at)), runs, "runs_by_wait").where(runs.c.wait == "time")
+
+
+@dataclass
+class Probe:
+    """A run whose route asks the executors first. They are listed in the order of preference."""
+
+    job: Job
+    run: Run
+    candidates: list[str]
+
+
+@dataclass
+class Dispatch:
+    next_at: int | None
+    probes: list[Probe] = field(default_factory=list)
+
+
+def dispatch(tx: Transaction) -> Dispatch:
+    """Offer one batch, oldest first."""
+    now = tx.now
+    due = tx.fetch(Run, _DUE.where(runs.c.wake_at <= now).with_for_update(skip_locked=True))
+    probes = _route(tx, due, now) if due else []
+    if len(due) == BATCH:
+        return Dispatch(now, probes)
+    next_at = tx.scalar(_NEXT)
+    # What is due and was not taken is locked by another transaction, which may yet roll back.
+    return Dispatch(now + _LOCKED_RETRY_MS if next_at is not None and next_at <= now else next_at, probes)
+
+
+def _route(tx: Transaction, due: list[Run], now: int) -> list[Probe]:
+    found = read_jobs(tx, {run.job_id for run in due})
+    roster = Roster(tx, {run.app_id for run in due})
+    offers, probes, unplaced, rows = [], [], [], []
+    silent = {(App(run.app_id, found[run.job_id].app), run.executor) for run in due if run.executor}
+    for run in due:
+        job, chosen = found[run.job_id], None
+        candidates = roster.candidates(job, run, with_room=True)
+        if run.executor:
+            candidates = [each for each in candidates if each.id != run.executor] or candidates
+        if not candidates or is_unsplit_broadcast(job, run):
+            unplaced.append(run.id)
+        elif job.rules.route in ("failover", "busyover") and run.target is None:
+            probes.append(Probe(job, run, [each.id for each in candidates]))
+        else:
+            chosen = roster.choose(job, run, candidates).id
+            offers.append((job, run, chosen))
+        rows.append((run.id, now + OFFER_MS, chosen, run.target and (chosen or run.target)))
+    tx.update(runs, ("wake_at", "executor", "target"), rows)
+    send_triggers(tx, offers)
+    if silent:
+        tx.then(partial(doubt, suspects=silent))
+    if unplaced:
+        tx.then(partial(hold_back, ids=unplaced))
+    return probes
+
+
+def send_triggers(tx: Transaction, offers: Iterable[tuple[Job, Run, str]]) -> None:
+    triggers: dict[tuple[str, str], dict[str, list[int]]] = defaultdict(lambda: defaultdict(list))
+    for job, run, executor in offers:
+        triggers[job.app, executor][job.rules.handler].append(run.id)
+    for (app, executor), by_handler in triggers.items():
+        tx.send(app, executor, Trigger(dict(by_handler)))

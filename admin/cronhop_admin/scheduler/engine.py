@@ -1,0 +1,148 @@
+"""Runs the scheduler: one thread for each duty, and a pool of consumers."""
+
+import logging
+import time
+from collections import defaultdict
+from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from functools import partial
+
+from sqlalchemy import delete
+
+from cronhop_admin.scheduler import backlog, courier, dispatcher, planner, probes, registry, retention, stops
+from cronhop_admin.scheduler.caller import Caller
+from cronhop_admin.scheduler.inbox import HANDLERS, Inbox
+from cronhop_admin.scheduler.wakes import WakeListener
+from cronhop_admin.store.database import Database
+from cronhop_admin.store.records import App, read_apps
+from cronhop_admin.store.tables import admins, apps
+from cronhop_admin.store.transaction import Transaction
+from cronhop_schemas import names
+from cronhop_schemas.broker import Broker, Letter, Publisher
+from cronhop_schemas.errors import CronhopError
+from cronhop_schemas.loops import Loop
+from cronhop_schemas.messages import Tick
+
+log = logging.getLogger("cronhop")
+
+PULSE_SECONDS = 2
+_WORKERS_PER_QUEUE = 2
+_STALLED_SECONDS = 30
+
+
+class Engine:
+    def __init__(self, admin_id: str, database: Database, broker: Broker) -> None:
+        self._id = admin_id
+        self._database = database
+        self._publisher = Publisher(broker)
+        self.caller = Caller(broker, self._publisher)
+        self._probing = ThreadPoolExecutor(32, "cronhop probe")
+        self._apps: list[App] = []
+        self._ticked: dict[App, float] = {}
+        self._stopping_since: int | None = None
+        self._inboxes = [
+            Inbox(inbound, broker, database, self._apps) for inbound in HANDLERS for _ in range(_WORKERS_PER_QUEUE)
+        ]
+        steps = {
+            "apps": self._find_apps,
+            "planner": self._plan,
+            "dispatcher": self._dispatch,
+            "stopper": self._press_stops,
+            "sweeper": self._sweep,
+            "monitor": self._tick,
+            "retention": self._prune,
+            "pulse": self._pulse,
+        }
+        self._duties = {name: Loop(name, step) for name, step in steps.items()}
+        self._listeners = [*self._inboxes, self.caller, WakeListener(broker, admin_id, self._wake)]
+        self._loops = [*(listener.loop for listener in self._listeners), *self._duties.values()]
+        database.after_commit = self._after_commit
+
+    def start(self) -> None:
+        for loop in self._loops:
+            loop.start()
+
+    def stop(self) -> None:
+        Loop.stop_all(self._loops)
+        self._probing.shutdown(cancel_futures=True)
+        with suppress(CronhopError):
+            self._database.transact(lambda tx: tx.execute(delete(admins).where(admins.c.id == self._id)))
+        self._publisher.close()
+
+    def _after_commit(self, tx: Transaction) -> None:
+        self._wake(tx.to_wake)
+        courier.deliver(self._publisher, tx)
+
+    def _wake(self, duties: Iterable[str]) -> None:
+        for duty in self._duties.keys() & duties:
+            self._duties[duty].wake()
+
+    def _find_apps(self) -> float:
+        known = [app.id for app in self._apps]
+        self._apps += self._database.read(lambda tx: read_apps(tx, ~tx.among(apps.c.id, known)))
+        self.caller.expect(app.name for app in self._apps)
+        return 2
+
+    def _plan(self) -> float:
+        if self._database.transact(planner.plan):
+            return 0
+        # Most fires are due on the second, so plan in between.
+        return (1000 - (self._database.clock.now() - 500) % 1000) / 1000
+
+    def _dispatch(self) -> float:
+        outcome = self._database.transact(dispatcher.dispatch)
+        by_app = defaultdict(list)
+        for probe in outcome.probes:
+            by_app[probe.job.app].append(probe)
+        for batch in by_app.values():
+            self._probing.submit(self._probe, batch)
+        return 1 if outcome.next_at is None else min(1, (outcome.next_at - self._database.clock.now()) / 1000)
+
+    def _probe(self, batch: list[dispatcher.Probe]) -> None:
+        """After a failure the offers expire, and the dispatcher comes back to them."""
+        try:
+            probes.probe(self._database, self.caller, batch)
+        except Exception as error:
+            log.warning("could not ask executors: %s", error, exc_info=not isinstance(error, CronhopError))
+
+    def _press_stops(self) -> float:
+        since, self._stopping_since = self._stopping_since, None
+        more = self._database.transact(lambda tx: stops.press_stops(tx, since or tx.now))
+        self._stopping_since = since or self._database.clock.now()
+        return 0 if more else 1
+
+    def _sweep(self) -> float:
+        self._database.transact(registry.repeat_roll_calls)
+        return 0 if self._database.transact(backlog.sweep) else 2
+
+    def _tick(self) -> float:
+        interval, now = self._database.settings.monitor_interval / 1000, time.monotonic()
+        declared = self._inboxes[0].consuming.values()
+        if due := [app for app in declared if now - self._ticked.get(app, -interval) >= interval]:
+            tick = Tick(self._database.read(lambda tx: tx.now))
+            self._publisher.publish([Letter(names.up_exchange(app.name), "heartbeats", tick) for app in due])
+            self._ticked |= dict.fromkeys(due, now)
+        return min(
+            [1, interval, *(ticked + interval - now for ticked in self._ticked.values() if ticked + interval > now)]
+        )
+
+    def _prune(self) -> float:
+        if self._database.transact(retention.prune):
+            return 0.05
+        self._database.transact(planner.retry_problems)
+        return min(60, self._database.settings.retention / 1000)
+
+    def _pulse(self) -> float:
+        """Say in the database that this scheduler lives, and what ails it. /healthz reads that."""
+        problems = [f"{loop.name}: {loop.trouble.cause}" for loop in self._loops if loop.trouble.cause]
+        problems += [f"{loop.name}: stalled" for loop in self._loops if loop.step_seconds > _STALLED_SECONDS]
+        is_starting = not all(listener.is_connected for listener in self._listeners)
+        problem = problems[0] if problems else "connecting to the broker" if is_starting else None
+        self._database.transact(partial(_record_pulse, admin_id=self._id, problem=problem))
+        return 0.2 if is_starting and not problems else PULSE_SECONDS
+
+
+def _record_pulse(tx: Transaction, admin_id: str, problem: str | None) -> None:
+    if not tx.execute(admins.update().where(admins.c.id == admin_id).values(seen_at=tx.now, problem=problem)).rowcount:
+        tx.execute(admins.insert().values(id=admin_id, seen_at=tx.now, problem=problem))

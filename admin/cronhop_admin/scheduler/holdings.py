@@ -1,0 +1,90 @@
+"""Squares the runs that the database says an executor has with those that the executor says it holds."""
+
+from collections import defaultdict
+from collections.abc import Collection, Mapping
+
+from sqlalchemy import Row, delete, func, select
+
+from cronhop_admin.scheduler.endings import declare_lost, end_unstarted
+from cronhop_admin.scheduler.stops import REASONS, deadline_wait, send_kills
+from cronhop_admin.scheduler.waits import release
+from cronhop_admin.store.records import App, Jobs, Run, by_index, lock_runs, read_fires
+from cronhop_admin.store.tables import runs
+from cronhop_admin.store.transaction import Transaction
+from cronhop_schemas.messages import Heartbeat
+
+
+def _granted(tx: Transaction, app: App, executors: Collection[str]) -> list[Row[int, str, int]]:
+    granted = select(runs.c.id, runs.c.executor, runs.c.claim)
+    granted = granted.where(runs.c.state == "running", runs.c.app_id == app.id, tx.among(runs.c.executor, executors))
+    return list(tx.execute(by_index(granted, runs, "runs_by_turn"))) if executors else []
+
+
+def reconcile(tx: Transaction, app: App, heartbeats: Mapping[str, Heartbeat]) -> None:
+    """A run granted under a settled claim and not held never started, however old the heartbeat that shows it."""
+    held = {(executor, run_id) for executor, heartbeat in heartbeats.items() for run_id in heartbeat.held}
+
+    def never_started(run_id: int, executor: str | None, claim: int | None) -> bool:
+        heartbeat = heartbeats.get(executor or "")
+        return heartbeat is not None and (claim or 0) < heartbeat.unsettled_claim and (executor, run_id) not in held
+
+    granted = _granted(tx, app, heartbeats.keys())
+    ids = [run_id for run_id, executor, claim in granted if never_started(run_id, executor, claim)]
+    if strays := {run_id for _, run_id in held} - {run_id for run_id, _, _ in granted}:
+        lost = select(runs.c.id).where(tx.among(runs.c.id, strays), runs.c.state == "lost")
+        ids += tx.scalars(by_index(lost, runs, "PRIMARY"))
+    locked, found = lock_runs(tx, ids, app.id)
+    running = [run for run in found if run.state == "running"]
+    _take_back(tx, locked, [run for run in running if never_started(run.id, run.executor, run.claim)])
+    _turn_up(tx, locked, [run for run in found if run.state == "lost" and (run.executor, run.id) in held])
+
+
+def settle_estate(tx: Transaction, app: App, executors: Collection[str], held: set[int] | None, reason: str) -> None:
+    """End the grants of executors that are gone. Without a list of `held` runs, any of them may have started."""
+    locked, found = lock_runs(tx, [run_id for run_id, _, _ in _granted(tx, app, executors)])
+    granted = [run for run in found if run.state == "running" and run.executor in executors]
+    _take_back(tx, locked, [run for run in granted if held is not None and run.id not in held])
+    declare_lost(tx, locked, [run for run in granted if held is None or run.id in held], reason)
+
+
+def _take_back(tx: Transaction, locked: Jobs, unstarted: list[Run]) -> None:
+    """Make runs pending again, at no cost to their retries. One that was told to stop is cancelled instead."""
+    stopped = [(run, REASONS[run.stop]) for run in unstarted if run.stop and run.stop != "timeout"]
+    again = [run for run in unstarted if run.stop in (None, "timeout")]
+    cleared = ("claim", "started_at", "stop", "stop_at")
+    tx.update(runs, ("state", *cleared), [(run.id, "pending", None, None, None, None) for run in again])
+    release(tx, again)
+    end_unstarted(tx, locked, "cancelled", stopped)
+
+
+def _turn_up(tx: Transaction, locked: Jobs, alive: list[Run]) -> None:
+    """Lost runs that are running after all. One goes on in place of a retry that has not started, and is killed if a
+    later run has taken its place."""
+    if not alive:
+        return
+    attempts = defaultdict(list)
+    for other in read_fires(tx, {run.fire for run in alive}):
+        attempts[other.fire, other.shard_index].append(other)
+    latest = _latest_starts(tx, alive)
+    restored, needless, replaced = [], [], []
+    for run in alive:
+        job = locked[run.job_id]
+        later = [other for other in attempts[run.fire, run.shard_index] if other.attempt > run.attempt]
+        overtaken = job.rules.overlap != "allow" and latest.get(job.id, 0) > run.scheduled_at
+        if run.stop or any(other.started_at for other in later) or (overtaken and not later):
+            replaced.append(run)
+        elif [other.state for other in later] == ["pending"]:
+            restored.append((run.id, "running", None, None, *deadline_wait(job, run.started_at or 0)))
+            needless.append(later[0].id)
+    tx.execute(delete(runs).where(tx.among(runs.c.id, needless)))
+    tx.update(runs, ("state", "reason", "finished_at", "wait", "wake_at"), restored)
+    send_kills(tx, locked, replaced)
+
+
+def _latest_starts(tx: Transaction, lost: list[Run]) -> dict[int, int]:
+    """The scheduled time of each job's latest fire that has started, looking no further back than the lost runs."""
+    since = min(run.scheduled_at for run in lost)
+    started = runs.c.scheduled_at >= since, runs.c.started_at.is_not(None)
+    latest = select(runs.c.job_id, func.max(runs.c.scheduled_at)).group_by(runs.c.job_id)
+    latest = latest.where(tx.among(runs.c.job_id, {run.job_id for run in lost}), *started)
+    return tx.pairs(by_index(latest, runs, "runs_by_job"))

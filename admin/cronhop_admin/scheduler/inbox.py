@@ -1,0 +1,117 @@
+"""Consumes one kind of inbound queue for every app, and hands each app's messages over in batches."""
+
+import logging
+from collections import defaultdict
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from sqlalchemy import delete, select
+
+from cronhop_admin.scheduler.grants import decide_claims
+from cronhop_admin.scheduler.monitor import record_ticks
+from cronhop_admin.scheduler.registry import record_heartbeats
+from cronhop_admin.scheduler.results import record_reports
+from cronhop_admin.store.database import Database
+from cronhop_admin.store.records import App
+from cronhop_admin.store.tables import apps, bad_messages
+from cronhop_admin.store.transaction import Transaction
+from cronhop_schemas import limits, names, wire
+from cronhop_schemas.broker import POLL_SECONDS, Broker, Delivery, Listener, Subscriber
+from cronhop_schemas.errors import CronhopError
+from cronhop_schemas.messages import Claim, Goodbye, Heartbeat, Report, Tick
+
+log = logging.getLogger("cronhop")
+
+_MESSAGES_PER_BATCH = 32
+_BAD_MESSAGES_KEPT = 100
+
+
+def _record_heartbeats_and_ticks(tx: Transaction, app: App, messages: list[Heartbeat | Tick]) -> None:
+    record_heartbeats(tx, app, [message for message in messages if isinstance(message, Heartbeat)])
+    if ticks := [message for message in messages if isinstance(message, Tick)]:
+        tx.then(partial(record_ticks, app=app, ticks=ticks))
+
+
+HANDLERS: dict[names.Inbound, tuple[Any, Callable[[Transaction, App, list[Any]], None]]] = {
+    "heartbeats": (Heartbeat | Tick, _record_heartbeats_and_ticks),
+    "claims": (Claim, decide_claims),
+    "results": (Report | Goodbye, record_reports),
+}
+
+
+def handle(database: Database, inbound: names.Inbound, app: App, bodies: list[bytes]) -> None:
+    """Handle a batch. A message that cannot be read, or that breaks its handler, is set aside and fails no other."""
+    expected, handler = HANDLERS[inbound]
+    good, bad = [], []
+    for body in bodies:
+        try:
+            good.append((body, wire.decode(body, expected)))
+        except wire.BadMessage as error:
+            bad.append((body, str(error)))
+
+    def attempt(batch: list[tuple[bytes, Any]]) -> None:
+        try:
+            database.transact(lambda tx: handler(tx, app, [message for _, message in batch]))
+        except CronhopError:
+            raise
+        except Exception as error:
+            if len(batch) == 1:
+                log.exception("a message on the %s queue of %s could not be handled", inbound, app.name)
+                bad.append((batch[0][0], ascii(error)[:200]))
+            else:
+                for each in batch:
+                    attempt([each])
+
+    if good:
+        attempt(good)
+    if bad:
+        database.transact(partial(_set_aside, app=app, inbound=inbound, bad=bad))
+
+
+def _set_aside(tx: Transaction, app: App, inbound: names.Inbound, bad: list[tuple[bytes, str]]) -> None:
+    before = tx.execute(select(apps.c.bad_messages).where(apps.c.id == app.id).with_for_update()).scalar_one()
+    total, queue = before + len(bad), names.inbound_queue(app.name, inbound)
+    rows = [
+        (app.id, number, tx.now, queue, reason, body[: limits.KB].hex())
+        for number, (body, reason) in enumerate(bad, start=before + 1)
+    ]
+    tx.insert(bad_messages, bad_messages.c.keys(), rows)
+    tx.update(apps, ("bad_messages",), [(app.id, total)])
+    old = bad_messages.c.app_id == app.id, bad_messages.c.number <= total - _BAD_MESSAGES_KEPT
+    tx.execute(delete(bad_messages).where(*old))
+    if total <= 10 or total.bit_length() > before.bit_length():  # ever more rarely, so that a flood fills no disk
+        log.warning("set aside a bad message from %s (%d so far): %s", queue, total, bad[-1][1])
+
+
+class Inbox(Listener):
+    """One worker of the consumer pool."""
+
+    def __init__(self, inbound: names.Inbound, broker: Broker, database: Database, known: list[App]) -> None:
+        super().__init__(inbound, broker)
+        self.consuming: dict[str, App] = {}
+        self._inbound = inbound
+        self._database = database
+        self._known = known
+        self._unhandled: dict[str, list[Delivery]] = defaultdict(list)
+
+    def subscribe(self, subscriber: Subscriber, connection: int) -> None:
+        self.consuming = {}
+        self._unhandled.clear()
+
+    def listen(self, subscriber: Subscriber) -> None:
+        for app in self._known[len(self.consuming) :]:
+            queue = names.inbound_queue(app.name, self._inbound)
+            subscriber.declare_exchange(names.up_exchange(app.name))
+            subscriber.declare_exchange(names.down_exchange(app.name))
+            subscriber.consume_shared(queue, names.up_exchange(app.name), self._inbound)
+            self.consuming = self.consuming | {queue: app}
+        if self._unhandled:
+            subscriber.keep_alive()
+        else:
+            for delivery in subscriber.receive(POLL_SECONDS, _MESSAGES_PER_BATCH):
+                self._unhandled[delivery.queue].append(delivery)
+        for queue, deliveries in list(self._unhandled.items()):
+            # After an error the messages stay here. Each requeue would count toward their delivery limit.
+            handle(self._database, self._inbound, self.consuming[queue], [each.body for each in deliveries])
+            subscriber.acknowledge(self._unhandled.pop(queue))

@@ -1,0 +1,133 @@
+"""Applies a job's misfire rule: the latest of its overdue fires may run, and one `missed` record stands for the rest.
+
+Fires become overdue in two ways. No admin planned them in time, or a planned one was next in turn for a whole grace
+period and did not start. Both come here, so that one outage leaves one record.
+"""
+
+from collections import defaultdict
+from collections.abc import Collection
+from dataclasses import dataclass, field
+
+from sqlalchemy import delete, func, select
+
+from cronhop_admin.scheduler.restarts import restart_schedules
+from cronhop_admin.scheduler.turns import next_in_turn, pass_turn
+from cronhop_admin.scheduler.waits import new_run
+from cronhop_admin.store.records import Job, Run, by_index, create_runs, read_open_runs, read_runs, save_progress
+from cronhop_admin.store.tables import runs
+from cronhop_admin.store.transaction import Transaction
+from cronhop_schemas.states import SCHEDULED
+
+
+@dataclass
+class _Changes:
+    created: list[Run] = field(default_factory=list)
+    deleted: list[Run] = field(default_factory=list)
+    kept: list[Run] = field(default_factory=list)
+    extended: list[Run] = field(default_factory=list)
+
+
+def overdue_jobs(tx: Transaction, candidates: Collection[Job]) -> list[Job]:
+    """The jobs with a planned fire that was free to start for a whole grace period."""
+    now = tx.now
+    free = next_in_turn(tx, [job.id for job in candidates if job.rules.overlap != "allow"])
+    free += read_open_runs(
+        tx,
+        [job.id for job in candidates if job.rules.overlap == "allow"],
+        runs.c.turn < now - tx.settings.misfire_grace,
+        states=["pending"],
+    )
+    late = {run.job_id for run in free if run.late_at is not None and run.late_at < now and run.wait != "slot"}
+    return [job for job in candidates if job.id in late]
+
+
+def settle_unplanned(tx: Transaction, behind: Collection[Job]) -> None:
+    """For jobs whose next fire is past the grace. Planned fires that wait for a running one keep their place."""
+    overdue = set(overdue_jobs(tx, behind))
+    settle(tx, overdue)
+    _settle(tx, [job for job in behind if job not in overdue], [], tx.settings.misfire_grace)
+
+
+def settle(tx: Transaction, overdue: Collection[Job], *, can_start: bool = True) -> None:
+    """With `can_start`, the fire that is next afterwards gets a new grace period to do so."""
+    stale = read_open_runs(
+        tx,
+        [job.id for job in overdue],
+        runs.c.turn.between(1, tx.now - tx.settings.misfire_grace),
+        tx.among(runs.c.origin, SCHEDULED),
+        states=["pending"],
+    )
+    _settle(tx, overdue, stale, tx.settings.misfire_grace if can_start else 0)
+
+
+def _settle(tx: Transaction, locked: Collection[Job], stale: list[Run], patience: int) -> None:
+    if not locked:
+        return
+    now, changes, planned = tx.now, _Changes(), defaultdict(list)
+    for run in stale:
+        planned[run.job_id].append(run)
+    records = _latest_records(tx, [job.id for job in locked])
+    for job in locked:
+        _settle_job(job, planned[job.id], records.get(job.id), now, now - tx.settings.misfire_grace, changes)
+
+    if changes.deleted:
+        tx.execute(delete(runs).where(tx.among(runs.c.id, [run.id for run in changes.deleted])))
+    for run in changes.created:
+        run.late_at = now + patience if run.is_open else None
+    create_runs(tx, changes.created)
+    kept = [
+        (run.id, "catch_up", now + patience, None if run.wait == "executor" else run.wake_at) for run in changes.kept
+    ]
+    tx.update(runs, ("origin", "late_at", "wake_at"), kept)
+    extended = [
+        (run.id, run.scheduled_at, run.missed_until, run.missed_count, run.reason, now) for run in changes.extended
+    ]
+    tx.update(runs, ("scheduled_at", "missed_until", "missed_count", "reason", "finished_at"), extended)
+    save_progress(tx, locked)
+    restart_schedules(tx, {job: now for job in locked if job.schedule.delay and job.row.next_fire_at is None})
+    pass_turn(tx, {job.id: now + patience for job in locked})
+
+
+def _settle_job(job: Job, planned: list[Run], record: Run | None, now: int, cutoff: int, changes: _Changes) -> None:
+    keep = {"skip": 0, "run_once": 1, "catch_up": job.rules.catch_up_limit}[job.rules.misfire]
+    planned_times = {run.scheduled_at for run in planned}
+    # `times` has the first overdue fire and at least the last `keep + 1`. There may be millions between them.
+    times, total = sorted(planned_times), len(planned_times)
+    if (first := job.row.next_fire_at) is not None and first <= cutoff:
+        times += [first, *job.schedule.last_fires(first, cutoff, keep + 1)]
+        total += 1 + job.schedule.count_fires(first, cutoff)
+        job.row.next_fire_at = job.schedule.next_after(cutoff)
+    kept = set(times[-keep:] if keep else ())
+    for time in sorted(kept - planned_times):
+        changes.created.append(new_run(job, "catch_up", time, ordinal=job.count_fire()))
+    for run in planned:
+        (changes.kept if run.scheduled_at in kept else changes.deleted).append(run)
+    if total == len(kept):
+        return
+
+    first, last, count = times[0], times[-len(kept) - 1], total - len(kept)
+    if record and _touches(job, record, first, last):
+        first, last = min(first, record.scheduled_at), max(last, record.missed_until or 0)
+        count += record.missed_count or 0
+        changes.extended.append(record)
+    else:
+        record = new_run(job, "schedule", first, state="missed", finished_at=now)
+        record.wait = record.wake_at = None
+        changes.created.append(record)
+    record.scheduled_at, record.missed_until, record.missed_count = first, last, count
+    cause = "no executor was available" if any(run.wait == "executor" for run in planned) else "scheduling was down"
+    record.reason = f"{count:,} {'fire' if count == 1 else 'fires'} missed: {cause} for longer than the grace period"
+
+
+def _touches(job: Job, record: Run, first: int, last: int) -> bool:
+    """Whether no fire lies between a record's range and a new one."""
+    end = record.missed_until or record.scheduled_at
+    if first > end:
+        return job.schedule.next_after(end) == first
+    return last >= record.scheduled_at or job.schedule.next_after(last) == record.scheduled_at
+
+
+def _latest_records(tx: Transaction, job_ids: list[int]) -> dict[int, Run]:
+    latest = select(func.max(runs.c.id)).where(runs.c.state == "missed", tx.among(runs.c.job_id, job_ids))
+    ids = tx.scalars(by_index(latest, runs, "runs_by_turn").group_by(runs.c.job_id)).all()
+    return {run.job_id: run for run in read_runs(tx, ids)}

@@ -1,0 +1,98 @@
+"""Plan: turns the fires of the next few seconds into runs, and advances their jobs in the same transaction."""
+
+import logging
+from collections.abc import Collection
+
+from sqlalchemy import delete, func, select
+
+from cronhop_admin.scheduler import misfires
+from cronhop_admin.scheduler.restarts import restart_schedules
+from cronhop_admin.scheduler.turns import pass_turn
+from cronhop_admin.scheduler.waits import new_run
+from cronhop_admin.store.records import Job, by_index, create_runs, read_jobs, read_open_runs, save_progress
+from cronhop_admin.store.tables import jobs, runs
+from cronhop_admin.store.transaction import Transaction
+from cronhop_schemas.limits import BATCH
+
+log = logging.getLogger("cronhop")
+
+PRE_READ_MS = 5000
+_FIRES_PER_PASS = 10
+
+
+def plan(tx: Transaction) -> bool:
+    """Plan one batch of jobs, oldest first. Returns whether more are due."""
+    tx.lock("planner")
+    horizon = tx.now + PRE_READ_MS
+    due = select(jobs.c.id).where(jobs.c.next_fire_at <= horizon, jobs.c.problem.is_(None))
+    ids = tx.scalars(by_index(due, jobs, "jobs_by_next_fire").order_by(jobs.c.next_fire_at).limit(BATCH)).all()
+    locked = read_jobs(tx, ids, lock=True).values()
+    _note_problems(tx, [job for job in locked if job.problem])
+    return _plan_jobs(tx, locked, horizon, _FIRES_PER_PASS) or len(ids) == BATCH
+
+
+def retry_problems(tx: Transaction) -> None:
+    """Give jobs that could not be evaluated another chance: a time zone file may be back, for one."""
+    ids = tx.scalars(select(jobs.c.id).where(jobs.c.problem.is_not(None))).all()
+    _note_problems(tx, [job for job in read_jobs(tx, ids, lock=True).values() if not job.problem])
+
+
+def _note_problems(tx: Transaction, changed: list[Job]) -> None:
+    tx.update(jobs, ("problem",), [(job.id, job.problem) for job in changed])
+    for job in changed:
+        log.warning("job %s: %s", job.row.name, job.problem or "it can be evaluated again")
+
+
+def _plan_jobs(tx: Transaction, locked: Collection[Job], until: int, most: int | None = None) -> bool:
+    now = tx.now
+    due = [job for job in locked if not job.problem and _is_due(job, until)]
+    misfires.settle_unplanned(tx, [job for job in due if _is_due(job, now - tx.settings.misfire_grace)])
+    planned = []
+    for job in due:
+        count = 0
+        while (fire := job.row.next_fire_at) is not None and fire <= until and count != most:
+            late_at = max(fire, now) + tx.settings.misfire_grace
+            planned.append(new_run(job, "schedule", fire, late_at=late_at, ordinal=job.count_fire()))
+            job.row.next_fire_at = job.schedule.next_after(fire)
+            count += 1
+    create_runs(tx, planned)
+    save_progress(tx, due)
+    return any(_is_due(job, until) for job in due)
+
+
+def _is_due(job: Job, until: int) -> bool:
+    return job.row.next_fire_at is not None and job.row.next_fire_at <= until
+
+
+def unplan(tx: Transaction, locked: Collection[Job]) -> int:
+    """End the jobs' present schedules: fires that are due get their runs, and runs that are not due yet go.
+
+    Returns the moment of the cut, for `replan`.
+    """
+    now = tx.now
+    _plan_jobs(tx, locked, now)
+    ahead = read_open_runs(tx, [job.id for job in locked], runs.c.turn > now, states=["pending"])
+    if ids := [run.id for run in ahead if run.origin == "schedule"]:
+        tx.execute(delete(runs).where(tx.among(runs.c.id, ids)))
+        pass_turn(tx, {run.job_id: 0 for run in ahead})
+    return now
+
+
+def replan(tx: Transaction, locked: Collection[Job], cut: int) -> None:
+    """Start the jobs' schedules after `cut`, or after a fire that was granted just ahead of its time."""
+    ids = [job.id for job in locked]
+    ahead = select(runs.c.job_id, func.max(runs.c.scheduled_at)).group_by(runs.c.job_id)
+    ahead = ahead.where(runs.c.scheduled_at > cut, runs.c.origin == "schedule", tx.among(runs.c.job_id, ids))
+    kept = tx.pairs(by_index(ahead, runs, "runs_by_job")) if ids else {}
+    restart_schedules(tx, {job: kept.get(job.id, cut) for job in locked})
+
+
+def set_paused(tx: Transaction, locked: Collection[Job], paused: bool, reason: str | None = None) -> None:
+    """Pause or resume. A resumed job waits for its next fire, and nothing from the pause is made up for."""
+    changed = [job for job in locked if job.row.paused != paused]
+    cut = unplan(tx, changed)
+    for job in changed:
+        job.row.paused, job.row.failures = paused, job.row.failures if paused else 0
+    rows = [(job.id, paused, reason, job.row.failures, cut) for job in changed]
+    tx.update(jobs, ("paused", "pause_reason", "failures", "updated_at"), rows)
+    replan(tx, changed, cut)

@@ -1,0 +1,114 @@
+"""Watch: who is online. Only the answer to a roll call brings an executor in, so an old heartbeat revives nobody."""
+
+import logging
+from collections import defaultdict
+from collections.abc import Collection
+from functools import partial
+
+from cronhop_admin.scheduler.backlog import recall
+from cronhop_admin.scheduler.holdings import reconcile, settle_estate
+from cronhop_admin.scheduler.waits import release
+from cronhop_admin.store.records import (
+    DOUBT_MS,
+    PRESENT,
+    App,
+    Executor,
+    lock_executors,
+    lock_runs,
+    read_apps,
+    read_executors,
+    save_executors,
+)
+from cronhop_admin.store.tables import apps, executors
+from cronhop_admin.store.transaction import Transaction
+from cronhop_schemas.messages import Goodbye, Heartbeat, Receipt, RollCall, Welcome
+
+log = logging.getLogger("cronhop")
+
+
+def record_heartbeats(tx: Transaction, app: App, heartbeats: list[Heartbeat]) -> None:
+    now = tx.now
+    latest = {each.executor: each for each in sorted(heartbeats, key=lambda each: each.sequence)}
+    recent = {name for name, each in latest.items() if now - each.roll_call < tx.settings.evict_after}
+    known = _lock_or_add(tx, app, latest.keys(), add=recent)
+    accepted, joined = {}, False
+    for name, heartbeat in latest.items():
+        executor = known.get(name)
+        if executor and heartbeat.sequence <= executor.sequence:
+            continue
+        if executor and (executor.is_present or (name in recent and heartbeat.roll_call > executor.changed_at)):
+            before = executor.is_routable(now), executor.handlers
+            _accept(app, executor, heartbeat, now)
+            joined |= executor.is_routable(now) and before != (True, executor.handlers)
+            accepted[name] = heartbeat
+            tx.send(app.name, name, Welcome(tx.settings.heartbeat_interval))
+        if not executor or not executor.is_present or executor.doubted_at:
+            tx.send(app.name, name, RollCall(now))
+    save_executors(tx, [known[name] for name in accepted])
+    reconcile(tx, app, accepted)
+    if joined:
+        tx.then(partial(recall, app_id=app.id))
+
+
+def _lock_or_add(tx: Transaction, app: App, names: Collection[str], add: Collection[str]) -> dict[str, Executor]:
+    """A new row starts as long gone. Adding it first gives two admins that meet the same newcomer a row to lock."""
+    known = lock_executors(tx, app.id, names)
+    if new := sorted(set(add) - known.keys()):
+        tx.insert_records(executors, [Executor(app.id, name, "evicted", changed_at=0, seen_at=0) for name in new])
+        known |= lock_executors(tx, app.id, new)
+    return known
+
+
+def _accept(app: App, executor: Executor, heartbeat: Heartbeat, now: int) -> None:
+    if not executor.is_present:
+        log.info("executor %s of %s is online", executor.id, app.name)
+        executor.changed_at, executor.room, executor.full = now, heartbeat.slots, False
+    if heartbeat.roll_call >= (executor.doubted_at or 0):
+        executor.doubted_at = None
+    executor.state = "draining" if heartbeat.draining else "online"
+    executor.seen_at, executor.sequence = now, heartbeat.sequence
+    executor.host, executor.pid, executor.slots = heartbeat.host, heartbeat.pid, heartbeat.slots
+    executor.handlers, executor.bad_messages = " ".join(heartbeat.handlers), heartbeat.bad_messages
+
+
+def dismiss(tx: Transaction, app: App, goodbye: Goodbye) -> None:
+    executor = _lock_or_add(tx, app, [goodbye.leaver], add=[goodbye.leaver])[goodbye.leaver]
+    reason = "its executor died" if goodbye.held is None else "its executor stopped before it ended"
+    if executor.state != "stopped":
+        log.info("executor %s of %s %s", executor.id, app.name, "died" if goodbye.held is None else "stopped")
+        executor.state, executor.changed_at, executor.doubted_at = "stopped", tx.now, None
+        save_executors(tx, [executor])
+    settle_estate(tx, app, [executor.id], None if goodbye.held is None else set(goodbye.held), reason)
+    tx.send(app.name, goodbye.executor, Receipt([goodbye.number]))
+
+
+def doubt(tx: Transaction, suspects: Collection[tuple[App, str]]) -> None:
+    """Call the roll for executors that left an offer or a beat unanswered."""
+    by_app = defaultdict(list)
+    for app, name in suspects:
+        by_app[app].append(name)
+    for app, names in sorted(by_app.items()):
+        for executor in _doubt_since(tx, app, names, tx.now):
+            tx.send(app.name, executor.id, RollCall(tx.now))
+
+
+def note_returned(tx: Transaction, app_name: str, names: Collection[str], offered: Collection[int]) -> None:
+    """The executors' queues are gone: leave them out of routing at once, and offer their runs elsewhere."""
+    for app in read_apps(tx, apps.c.name == app_name):
+        _doubt_since(tx, app, names, tx.now - DOUBT_MS)
+        pending = [run for run in lock_runs(tx, offered)[1] if run.wait == "time"]
+        release(tx, [run for run in pending if run.executor is None or run.executor in names])
+
+
+def _doubt_since(tx: Transaction, app: App, names: Collection[str], since: int) -> list[Executor]:
+    present = [executor for executor in lock_executors(tx, app.id, names).values() if executor.is_present]
+    doubted = [executor for executor in present if executor.doubted_at is None or executor.doubted_at > since]
+    tx.update(executors, ("doubted_at",), [(app.id, executor.id, since) for executor in doubted])
+    return doubted
+
+
+def repeat_roll_calls(tx: Transaction) -> None:
+    if doubted := read_executors(tx, executors.c.doubted_at.is_not(None), executors.c.state.in_(PRESENT)):
+        names = dict(read_apps(tx))
+        for executor in doubted:
+            tx.send(names[executor.app_id], executor.id, RollCall(tx.now))

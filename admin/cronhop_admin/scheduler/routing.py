@@ -1,0 +1,106 @@
+"""Chooses an executor for a run. No state lives in an admin, so all admins choose alike."""
+
+import random
+from collections import Counter, defaultdict
+from collections.abc import Collection
+from functools import cached_property
+from hashlib import blake2b
+
+import msgspec
+from sqlalchemy import func, select
+
+from cronhop_admin.scheduler.waits import OFFER_MS
+from cronhop_admin.store.records import PRESENT, Executor, Job, Run, by_index, read_executors
+from cronhop_admin.store.tables import executors, jobs, runs
+from cronhop_admin.store.transaction import Transaction
+
+_decode_usage = msgspec.json.Decoder(dict[str, int]).decode
+
+
+class Roster:
+    """The executors of some apps as they are now, in the order of their ids."""
+
+    def __init__(self, tx: Transaction, app_ids: Collection[int]) -> None:
+        self._tx = tx
+        self.present: dict[tuple[int, str], Executor] = {}
+        self.routable: list[Executor] = []
+        self._by_handler: dict[tuple[int, str], list[Executor]] = defaultdict(list)
+        self._with_room: dict[tuple[int, str], list[Executor]] = defaultdict(list)
+        now = tx.now
+        for executor in read_executors(tx, tx.among(executors.c.app_id, app_ids), executors.c.state.in_(PRESENT)):
+            self.present[executor.app_id, executor.id] = executor
+            if executor.is_routable(now):
+                self.routable.append(executor)
+                for handler in executor.handlers.split():
+                    self._by_handler[executor.app_id, handler].append(executor)
+                    if not executor.full:
+                        self._with_room[executor.app_id, handler].append(executor)
+
+    def candidates(self, job: Job, run: Run | None = None, *, with_room: bool = False) -> list[Executor]:
+        """The executors that have the job's handler. A shard waits for its own, and moves only if that one is away."""
+        key = job.row.app_id, job.rules.handler
+        if run and run.target:
+            targets = [executor for executor in self._by_handler[key] if executor.id == run.target]
+            if targets or run.shard_total is None:
+                return [executor for executor in targets if not (with_room and executor.full)]
+        return (self._with_room if with_room else self._by_handler)[key]
+
+    def choose(self, job: Job, run: Run, candidates: list[Executor]) -> Executor:
+        if len(candidates) == 1:
+            return candidates[0]
+        match job.rules.route:
+            case "first":
+                return candidates[0]
+            case "last":
+                return candidates[-1]
+            case "random":
+                return random.choice(candidates)
+            case "consistent_hash":
+                # Rendezvous hashing: a job moves only when its executor leaves, or to one that has just joined.
+                return max(candidates, key=lambda each: blake2b(f"{job.id} {each.id}".encode(), digest_size=8).digest())
+            case "lfu" | "lru":
+                usage = _usage(job, candidates)
+                chosen = min(candidates, key=lambda each: usage[each.id])
+                _count_use(job, usage, chosen.id)
+                return chosen
+            case "least_loaded":
+                chosen = min(candidates, key=lambda each: (self._load[each.id] + 1) / max(each.slots, 1))
+                self._load[chosen.id] += 1
+                return chosen
+        return candidates[(job.id + run.ordinal + run.shard_index) % len(candidates)]
+
+    @cached_property
+    def _load(self) -> Counter[str]:
+        """Runs under way, and offers that are out."""
+        now = self._tx.now
+        offered = select(runs.c.executor, func.count()).group_by(runs.c.executor)
+        offered = offered.where(runs.c.wait == "time", runs.c.wake_at.between(now, now + OFFER_MS))
+        return running_counts(self._tx) + Counter(self._tx.pairs(by_index(offered, runs, "runs_by_wait")))
+
+
+def running_counts(tx: Transaction) -> Counter[str]:
+    running = select(runs.c.executor, func.count()).where(runs.c.state == "running").group_by(runs.c.executor)
+    return Counter(tx.pairs(by_index(running, runs, "runs_by_turn")))
+
+
+def record_usage(tx: Transaction, granted: list[tuple[Job, str]]) -> None:
+    """Count grants for lfu and lru. Offers would be the wrong thing to count: a run can have several."""
+    granted = [(job, executor) for job, executor in granted if job.rules.route in ("lfu", "lru")]
+    if not granted:
+        return
+    roster = Roster(tx, {job.row.app_id for job, _ in granted})
+    for job, executor in granted:
+        _count_use(job, _usage(job, roster.candidates(job)), executor)
+    tx.update(jobs, ("route_usage",), list({job.id: job.row.route_usage for job, _ in granted}.items()))
+
+
+def _usage(job: Job, candidates: list[Executor]) -> dict[str, int]:
+    """A newcomer starts level with the least used, or under lfu it would take every fire until it caught up."""
+    stored = _decode_usage(job.row.route_usage or "{}")
+    least = min((stored[each.id] for each in candidates if each.id in stored), default=0)
+    return {each.id: stored.get(each.id, least if job.rules.route == "lfu" else 0) for each in candidates}
+
+
+def _count_use(job: Job, usage: dict[str, int], executor: str) -> None:
+    usage[executor] = 1 + (usage.get(executor, 0) if job.rules.route == "lfu" else max(usage.values(), default=0))
+    job.row.route_usage = msgspec.json.encode(usage).decode()

@@ -1,0 +1,73 @@
+"""Stops runs. A stop is a stored flag, and its message is repeated until the run ends or is declared lost."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable
+
+from sqlalchemy import select
+
+from cronhop_admin.scheduler.endings import declare_lost, end_unstarted
+from cronhop_admin.store.records import Job, Jobs, Run, Wait, by_index, lock_runs
+from cronhop_admin.store.tables import runs
+from cronhop_admin.store.transaction import Transaction
+from cronhop_schemas.limits import BATCH
+from cronhop_schemas.messages import Kill, StopReason
+
+STOP_PATIENCE_MS = 30_000
+_DEADLINE_SLACK_MS = 2000
+"""The executor enforces a timeout first. The admin steps in this much later."""
+_RESEND_MS = 1000
+
+REASONS: dict[StopReason, str] = {
+    "killed": "killed on request",
+    "replaced": "replaced by a later fire",
+    "timeout": "ran past its timeout",
+}
+
+
+def deadline_wait(job: Job, started_at: int) -> tuple[Wait | None, int | None]:
+    """The `wait` and `wake_at` of a running run."""
+    return ("deadline", started_at + job.timeout + _DEADLINE_SLACK_MS) if job.timeout else (None, None)
+
+
+def stop_runs(tx: Transaction, locked: Jobs, stopped: Collection[Run], why: StopReason) -> None:
+    """Cancel the pending runs, and ask executors to stop the running ones."""
+    now = tx.now
+    for run in stopped:
+        run.stop, run.stop_at = why, run.stop_at or now
+    rows = [(run.id, why, run.stop_at, REASONS[why], "stop", now) for run in stopped]
+    tx.update(runs, ("stop", "stop_at", "reason", "wait", "wake_at"), rows)
+    end_unstarted(tx, locked, "cancelled", [(run, REASONS[why]) for run in stopped if run.state == "pending"])
+    if any(run.state == "running" for run in stopped):
+        tx.wake("stopper")
+
+
+def press_stops(tx: Transaction, working_since: int) -> bool:
+    """Act on deadlines and unanswered stops. Returns whether more are due.
+
+    An executor's time to comply counts only from `working_since`, when this admin could last send nothing.
+    """
+    now = tx.now
+    due = select(runs.c.id).where(runs.c.wait.in_(["deadline", "stop"]), runs.c.wake_at <= now).limit(BATCH)
+    ids = tx.scalars(by_index(due, runs, "runs_by_wait")).all()
+    locked, found = lock_runs(tx, ids)
+    lost: list[Run] = []
+    pressed: list[Run] = []
+    for run in found:
+        if run.state == "running" and run.wake_at is not None and run.wake_at <= now:
+            run.stop, run.stop_at = run.stop or "timeout", run.stop_at or now
+            (lost if now - max(run.stop_at, working_since) >= STOP_PATIENCE_MS else pressed).append(run)
+    rows = [
+        (run.id, run.stop, run.stop_at, REASONS[run.stop or "timeout"], "stop", now + _RESEND_MS) for run in pressed
+    ]
+    tx.update(runs, ("stop", "stop_at", "reason", "wait", "wake_at"), rows)
+    send_kills(tx, locked, pressed)
+    declare_lost(tx, locked, lost, f"it did not stop within {STOP_PATIENCE_MS // 1000} s of being told to")
+    return len(ids) == BATCH
+
+
+def send_kills(tx: Transaction, locked: Jobs, doomed: Iterable[Run]) -> None:
+    kills = defaultdict(list)
+    for run in doomed:
+        kills[locked[run.job_id].app, run.executor or ""].append((run.id, run.stop or "replaced"))
+    for (app, executor), listed in kills.items():
+        tx.send(app, executor, Kill(listed))
