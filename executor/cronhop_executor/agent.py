@@ -1,0 +1,169 @@
+"""One executor identity's side of the protocol. It has no threads, sockets or clock: messages and the time come in,
+and messages go out."""
+
+import os
+import socket
+from collections.abc import Collection
+
+from cronhop_executor.claims import WINDOW, Claimer
+from cronhop_executor.logs import LogStore
+from cronhop_executor.reports import Reporter
+from cronhop_executor.slots import Slots, Task
+from cronhop_schemas import messages, names
+from cronhop_schemas.loops import Backoff
+from cronhop_schemas.messages import FromExecutor, Heartbeat, ToExecutor
+
+SUPERVISE_SECONDS = 0.05
+
+Outgoing = tuple[str, FromExecutor]
+"""A routing key on the app's up exchange, and a message."""
+
+
+class Agent:
+    def __init__(
+        self, identity: str, handlers: Collection[str], slots: Slots, reporter: Reporter, logs: LogStore
+    ) -> None:
+        self.id = identity
+        self.tasks: dict[int, Task] = {}
+        self.claimer = Claimer(identity, handlers)
+        self.reporter = reporter
+        self.is_welcome = False
+        self.has_left = False
+        self.bad_messages = 0
+        self._handlers, self._slots, self._logs = handlers, slots, logs
+        self._load = 0.0
+        self._replies: list[Outgoing] = []
+        self._sequence = self._roll_call = 0
+        self._heartbeat_sent_at = self._supervise_at = 0.0
+        self._heartbeat_at = float("inf")
+        self._unanswered = Backoff(2, 30)
+
+    @property
+    def is_idle(self) -> bool:
+        return not self.tasks and self.claimer.is_idle and self.reporter.is_idle
+
+    def connected(self) -> None:
+        """There is a new queue for answers, so whatever is unanswered goes out again."""
+        self.announce()
+        self._unanswered.reset()
+        self.claimer.hurry()
+        self.reporter.hurry()
+
+    def announce(self) -> None:
+        self._heartbeat_at = 0
+
+    def drain(self) -> None:
+        self.claimer.draining = True
+        self.announce()
+
+    def cancel_all(self, now: float) -> None:
+        for task in self.tasks.values():
+            self._slots.stop(task, "shutdown", now)
+
+    def leave(self, now: float) -> None:
+        """Whatever is granted to this executor and not held goes to another. What still runs is lost."""
+        self.has_left = True
+        self.claimer.abandon()
+        self.reporter.say_goodbye(self.id, self._held(), now)
+
+    def receive(self, message: ToExecutor, now: float) -> None:
+        match message:
+            case messages.Trigger():
+                self.claimer.offer(message, now)
+            case messages.Grant():
+                if self.claimer.settle(message, now):
+                    self._take(message, now)
+            case messages.Receipt():
+                self.reporter.acknowledge(message.numbers)
+            case messages.Kill():
+                for run_id, why in message.runs:
+                    if task := self.tasks.get(run_id):
+                        self._slots.stop(task, why, now)
+                    else:
+                        self.announce()  # the admin is wrong about what is held here
+            case messages.RollCall():
+                self._roll_call = message.at
+                self.announce()
+            case messages.Welcome():
+                self._welcome(message.heartbeat_interval / 1000)
+            case messages.Beat():
+                busy = {task.order.job for task in self.tasks.values()}.intersection(message.jobs)
+                self._reply(message, messages.BeatReply(self.id, message.correlation, sorted(busy)))
+            case messages.ReadLog():
+                data, size = self._logs.read(message.run, message.owner, message.offset)
+                self._reply(message, messages.LogChunk(self.id, message.correlation, data, size))
+
+    def poll(self, now: float) -> list[Outgoing]:
+        """Do what is due, and return the messages to send."""
+        while self._slots.finished:
+            task, result, seconds = self._slots.finished.popleft()
+            self._drop(task)
+            self.reporter.add(result)
+            if task.began:
+                self.claimer.measure(task.order.handler, seconds)
+        if now >= self._supervise_at:
+            self._supervise_at = now + SUPERVISE_SECONDS
+            self.reporter.save_overdue(now)
+            for task in self._slots.supervise(now):
+                # A run is handed back by being left out of a heartbeat.
+                self._drop(task)
+                self.announce()
+
+        outgoing, self._replies = self._replies, []
+        if not self.has_left and (claim := self.claimer.poll(now, self._free_slots(now))):
+            outgoing.append(("claims", claim))
+        outgoing += [("results", message) for message in self.reporter.poll(now)]
+        if not self.has_left and now >= self._heartbeat_at:
+            outgoing.append(("heartbeats", self._heartbeat(now)))
+        return outgoing
+
+    def seconds_until_due(self, now: float) -> float:
+        return min(max(0, self._heartbeat_at - now), 60) if self.is_idle and not self.has_left else SUPERVISE_SECONDS
+
+    def _welcome(self, interval: float) -> None:
+        self.is_welcome = True
+        self._unanswered = Backoff(min(2, interval), interval)
+        if self._heartbeat_at:  # else one is due now
+            self._heartbeat_at = self._heartbeat_sent_at + interval
+
+    def _take(self, grant: messages.Grant, now: float) -> None:
+        epoch = grant.now / 1000 - now
+        orders = [order for order in grant.orders if order.handler in self._handlers and order.run not in self.tasks]
+        tasks = [Task(order, epoch, now, self.claimer.cost(order.handler)) for order in orders]
+        for task in tasks:
+            self.tasks[task.order.run] = task
+            self._load += task.cost
+        self._slots.submit(tasks)
+
+    def _drop(self, task: Task) -> None:
+        del self.tasks[task.order.run]
+        self._load = self._load - task.cost if self.tasks else 0
+
+    def _free_slots(self, now: float) -> float:
+        """A run that has outlasted the window takes a whole slot, whatever was expected of it."""
+        running = list(self._slots.running.values())
+        overrun = sum(1 - task.cost for task in running if now - (task.began or now) > WINDOW)
+        return max(0, self._slots.size - self._load - overrun)
+
+    def _held(self) -> list[int]:
+        return [*self.tasks, *self.reporter.held()]
+
+    def _heartbeat(self, now: float) -> Heartbeat:
+        self._sequence += 1
+        self._heartbeat_sent_at, self._heartbeat_at = now, now + self._unanswered.next()
+        return Heartbeat(
+            executor=self.id,
+            sequence=self._sequence,
+            host=socket.gethostname().encode(errors="replace").decode(),
+            pid=os.getpid(),
+            handlers=sorted(self._handlers),
+            slots=self._slots.size,
+            held=self._held(),
+            unsettled_claim=self.claimer.unsettled,
+            roll_call=self._roll_call,
+            draining=self.claimer.draining,
+            bad_messages=self.bad_messages,
+        )
+
+    def _reply(self, request: messages.Request, reply: messages.Reply) -> None:
+        self._replies.append((names.reply_key(request.caller), reply))

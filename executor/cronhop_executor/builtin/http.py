@@ -1,0 +1,126 @@
+"""Makes one HTTP call. Every URL, including each one that a redirect gives, must be on the executor's allow-list."""
+
+import http.client
+import re
+import socket
+from collections.abc import Sequence
+from contextlib import closing, suppress
+from typing import Any, Literal
+from urllib.parse import unquote, urljoin
+
+import msgspec
+from urllib3.exceptions import LocationParseError
+from urllib3.util import Url, parse_url
+
+from cronhop_executor import capture
+from cronhop_executor.run import Failure, Run
+from cronhop_schemas import limits
+from cronhop_schemas.errors import Invalid, quoted
+
+_CONNECT_SECONDS = 10
+_REDIRECTS = 5
+_PORTS = {"http": 80, "https": 443}
+
+
+class _Request(msgspec.Struct, forbid_unknown_fields=True):
+    url: str
+    method: Literal["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE"] | None = None
+    headers: dict[str, str] = {}
+    body: str | None = None
+    json: Any = None
+
+
+class HttpHandler:
+    def __init__(self, allowed: Sequence[str]) -> None:
+        if not allowed:
+            raise Invalid("name the URLs to allow, such as enable_http('https://billing.internal/jobs/')")
+        self._allowed = [_parse(url) for url in allowed]
+
+    def __call__(self, run: Run) -> str | None:
+        try:
+            return self._follow(run, _read_request(run.params))
+        except Invalid as error:
+            raise Failure(str(error)) from None
+
+    def _follow(self, run: Run, request: _Request) -> str | None:
+        url, headers = _parse(request.url), {name.title(): value for name, value in request.headers.items()}
+        body = None if request.body is None else request.body.encode()
+        if request.json is not None:
+            body, headers = msgspec.json.encode(request.json), {"Content-Type": "application/json", **headers}
+        method: str = request.method or ("GET" if body is None else "POST")
+        for _ in range(_REDIRECTS + 1):
+            if not any(_is_under(url, allowed) for allowed in self._allowed):
+                raise Invalid(f"{_shown(url)} is not on this executor's allow-list")
+            status, location, text = _exchange(run, method, url, headers, body)
+            capture.write(f"{method} {_shown(url)}: {status}\n")
+            if status not in (301, 302, 303, 307, 308) or not location:
+                if not 200 <= status < 300:
+                    raise Failure(f"HTTP status {status}\n{text}".rstrip())
+                return text or None
+            target = _parse(urljoin(url.url, location))
+            if _origin(target) != _origin(url):  # any header may be a credential
+                headers = {name: value for name, value in headers.items() if name in ("Content-Type", "Accept")}
+            if status == 303 or (status in (301, 302) and method == "POST"):
+                method, body = "GET", None
+            url = target
+        raise Failure(f"more than {_REDIRECTS} redirects")
+
+
+def _read_request(params: str) -> _Request:
+    if not params.lstrip().startswith("{"):
+        return _Request(params.strip())
+    try:
+        return msgspec.json.decode(params, type=_Request)
+    except (msgspec.MsgspecError, RecursionError) as error:
+        raise Invalid(f"the params do not describe an HTTP call: {error}") from None
+
+
+def _parse(text: str) -> Url:
+    with suppress(LocationParseError):
+        url = parse_url(text)
+        if url.auth:
+            raise Invalid("a URL cannot hold credentials; send an Authorization header")
+        if url.scheme in _PORTS and url.host:
+            return url
+    raise Invalid(f"{quoted(text)} is not an http:// or https:// URL")
+
+
+def _origin(url: Url) -> tuple[str | None, str, int]:
+    return url.scheme, url.host or "", url.port or _PORTS[url.scheme or ""]
+
+
+def _shown(url: Url) -> str:
+    """A query often holds a secret."""
+    return url._replace(query=None, fragment=None).url
+
+
+def _is_under(url: Url, allowed: Url) -> bool:
+    path, folder = url.path or "/", (allowed.path or "").rstrip("/")
+    # Servers differ on what climbs out of a folder, so refuse whatever might.
+    might_climb = re.search(r"(^|[/\\])\.\.($|[/\\;])", unquote(unquote(path)))
+    return _origin(url) == _origin(allowed) and f"{path}/".startswith(f"{folder}/") and not (folder and might_climb)
+
+
+def _exchange(
+    run: Run, method: str, url: Url, headers: dict[str, str], body: bytes | None
+) -> tuple[int, str | None, str]:
+    scheme, host, port = _origin(url)
+    connect = http.client.HTTPSConnection if scheme == "https" else http.client.HTTPConnection
+    try:
+        with closing(connect(host.strip("[]"), port, timeout=_CONNECT_SECONDS)) as connection:
+            connection.connect()
+            # From here on the job's timeout applies, or a kill.
+            sock = connection.sock
+            sock.settimeout(None)
+            with run.on_cancel(lambda: _hang_up(sock)):
+                connection.request(method, url.request_uri, body, {"User-Agent": "cronhop", **headers})
+                with connection.getresponse() as response:
+                    data = response.read(limits.RESULT_BYTES + 1)
+                    return response.status, response.getheader("Location"), data.decode(errors="replace")
+    except (OSError, ValueError, http.client.HTTPException) as error:
+        raise Failure(f"{method} {_shown(url)} failed: {str(error) or type(error).__name__}") from None
+
+
+def _hang_up(sock: socket.socket) -> None:
+    with suppress(OSError):
+        sock.shutdown(socket.SHUT_RDWR)

@@ -1,0 +1,64 @@
+"""Scripts that are stored with their job, and commands. Parameters reach both as arguments, never through a shell."""
+
+import shlex
+import shutil
+import sys
+import tempfile
+from pathlib import Path
+from typing import NamedTuple
+
+from cronhop_executor.calling import Handler
+from cronhop_executor.processes import describe_exit, execute
+from cronhop_executor.run import Failure, Run
+from cronhop_schemas.errors import Invalid, quoted, suggestion
+
+
+class _Language(NamedTuple):
+    command: list[str]
+    suffix: str
+
+
+_LANGUAGES = {
+    "shell": _Language(["bash"], ".sh"),
+    "python": _Language([sys.executable], ".py"),
+    "node": _Language(["node"], ".js"),
+    "php": _Language(["php"], ".php"),
+    "powershell": _Language(["pwsh", "-NoProfile", "-NonInteractive", "-File"], ".ps1"),
+}
+
+
+def script_handler(name: str) -> Handler:
+    if name not in _LANGUAGES:
+        raise Invalid(f"{quoted(name)} is not one of {', '.join(_LANGUAGES)}{suggestion(name, _LANGUAGES)}")
+    language = _LANGUAGES[name]
+    if not shutil.which(language.command[0]):
+        raise Invalid(f"{name} scripts need the program {language.command[0]}, which is not on the PATH")
+
+    def run_script(run: Run) -> str | None:
+        with tempfile.TemporaryDirectory(prefix="cronhop-") as folder:
+            script = Path(folder, f"script{language.suffix}")
+            script.write_bytes((run.order.script or "").encode())
+            return _run(run, [*language.command, str(script), run.params, str(run.shard_index), str(run.shard_total)])
+
+    return Handler(run_script, interruptible=False)
+
+
+def run_command(run: Run) -> str | None:
+    try:
+        command = shlex.split(run.params)
+    except ValueError as error:
+        raise Failure(f"cannot split the command into words: {error}") from None
+    if not command:
+        raise Failure("the job's params are empty; they should be the command to run")
+    return _run(run, command)
+
+
+def _run(run: Run, command: list[str]) -> str | None:
+    """The result is the last line of output."""
+    try:
+        ended = execute(run, command)
+    except (OSError, ValueError) as error:
+        raise Failure(f"cannot start {command[0]}: {getattr(error, 'strerror', error)}") from None
+    if ended.status:
+        raise Failure(f"{describe_exit(ended.status)}\n{ended.last_line}".rstrip())
+    return ended.last_line or None

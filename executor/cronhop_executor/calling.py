@@ -1,0 +1,110 @@
+"""Calls a handler, and turns whatever it returns or raises into text."""
+
+import ctypes
+import json
+import threading
+import traceback
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+from cronhop_executor.run import Cancelled, Failure, Run
+from cronhop_schemas import limits
+
+if TYPE_CHECKING:
+    from cronhop_executor.coroutines import EventLoop
+
+HandlerFunction = Callable[[Run], object]
+
+_PLUMBING = (str(Path(__file__).parent), str(Path(threading.__file__).with_name("concurrent")))
+
+
+class Handler(NamedTuple):
+    function: HandlerFunction
+    interruptible: bool = True
+    """False for our own handlers, which watch `run.cancelled` and must not be torn out of their cleanup."""
+
+
+class Interrupter:
+    """Raises `Cancelled` in a thread, but only while that thread is inside the handler."""
+
+    __slots__ = ("_lock", "_thread")
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._thread: int | None = None
+
+    def call(self, function: HandlerFunction, run: Run) -> object:
+        try:
+            self._thread = threading.get_ident()
+            return function(run)
+        finally:
+            with self._lock:
+                self._thread = None
+            _receive_interrupt()
+
+    def interrupt(self) -> None:
+        with self._lock:
+            thread, self._thread = self._thread, None
+            if thread is not None:
+                ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(thread), ctypes.py_object(Cancelled))
+
+
+def _receive_interrupt() -> None:
+    """Python delivers a pending exception on entering a function. So it lands here, and not in what follows."""
+
+
+class Caller:
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._loop: EventLoop | None = None
+
+    def call(self, handler: Handler, run: Run, interrupter: Interrupter) -> tuple[bool, str | None]:
+        """Whether the handler succeeded, and its result or traceback."""
+        try:
+            value = interrupter.call(handler.function, run) if handler.interruptible else handler.function(run)
+            if value is not None and type(value) is not str:
+                value = self.finish(value, run)
+        except BaseException as error:
+            return False, limits.clip(_explain(error), limits.RESULT_BYTES) or None
+        return True, None if value is None else limits.clip(_as_text(value), limits.RESULT_BYTES)
+
+    def finish(self, value: object, run: Run | None = None) -> object:
+        """Await what an `async def` returned. Anything else is finished already."""
+        if not isinstance(value, Awaitable):
+            return value
+        with self._lock:
+            if self._loop is None:
+                from cronhop_executor.coroutines import EventLoop
+
+                self._loop = EventLoop()
+        return self._loop.wait_for(value, run)
+
+    def close(self) -> None:
+        if self._loop:
+            self._loop.close()
+
+
+def _as_text(value: object) -> str:
+    if isinstance(value, str):
+        return value
+    if isinstance(value, bytes | bytearray):
+        return value.decode(errors="backslashreplace")
+    with suppress(BaseException):
+        return (
+            json.dumps(value, ensure_ascii=False, default=str) if isinstance(value, dict | list | tuple) else str(value)
+        )
+    with suppress(BaseException):
+        return repr(value)
+    return f"<{type(value).__name__} that cannot be shown>"
+
+
+def _explain(error: BaseException) -> str:
+    if isinstance(error, Failure):
+        return _as_text(error)
+    report = traceback.TracebackException.from_exception(error)
+    report.stack[:] = [frame for frame in report.stack if not frame.filename.startswith(_PLUMBING)]
+    if isinstance(error, Cancelled) and not report.stack:
+        return ""
+    return "".join(report.format()).rstrip()

@@ -1,0 +1,123 @@
+"""Decides which offered runs to ask for. One claim is out at a time, and is sent again until it is answered."""
+
+from collections.abc import Collection
+from itertools import islice
+
+from msgspec.structs import replace
+
+from cronhop_schemas.limits import BATCH
+from cronhop_schemas.loops import Backoff
+from cronhop_schemas.messages import Claim, Grant, Trigger
+
+WINDOW = 0.1
+"""An executor asks for what it can start within this many seconds. A handler that takes longer costs a whole slot."""
+
+_LEAST_COST = 0.01
+_OFFER_SECONDS = 1.5
+_FRESH_SECONDS = 10.0
+"""An older answer is not acted on: the process may have been frozen, and its runs killed or declared lost."""
+
+
+class Claimer:
+    def __init__(self, executor: str, handlers: Collection[str]) -> None:
+        self.draining = False
+        self._executor = executor
+        self._handlers = handlers
+        self._offers: dict[int, tuple[str, float]] = {}
+        self._seconds: dict[str, float] = {}
+        self._number = 1
+        self._claim: Claim | None = None
+        self._sent_at = self._resend_at = 0.0
+        self._backoff = Backoff(2, _FRESH_SECONDS)
+        self._stuck_since: float | None = None
+        self._last_cost = 1.0
+        self._said_no_room = False
+        self._backlog = False
+
+    @property
+    def unsettled(self) -> int:
+        """The lowest claim whose answer could still be acted on."""
+        return self._number
+
+    @property
+    def is_waiting(self) -> bool:
+        return self._claim is not None
+
+    @property
+    def is_idle(self) -> bool:
+        return not (self._claim or self._offers)
+
+    def cost(self, handler: str) -> float:
+        """The share of a slot that a run takes up, by its handler's measured time."""
+        return min(1, max(_LEAST_COST, self._seconds.get(handler, WINDOW) / WINDOW))
+
+    def measure(self, handler: str, seconds: float) -> None:
+        seconds = min(seconds, 10 * WINDOW)
+        self._seconds[handler] = 0.8 * self._seconds.get(handler, seconds) + 0.2 * seconds
+
+    def offer(self, trigger: Trigger, now: float) -> None:
+        for handler, run_ids in trigger.offers.items():
+            self._offers.update(dict.fromkeys(run_ids, (handler, now)))
+
+    def settle(self, grant: Grant, now: float) -> bool:
+        """Whether to act on an answer. That is once for each claim, and only on a recent answer to its last send."""
+        if not self._claim or (grant.number, grant.send) != (self._claim.number, self._claim.send):
+            return False
+        if now - self._sent_at > _FRESH_SECONDS:
+            self.hurry()
+            return False
+        self._backlog = grant.backlog
+        self.abandon()
+        return True
+
+    def abandon(self) -> None:
+        """Act on no answer to the claim that is out."""
+        self._claim, self._number = None, self._number + 1
+
+    def hurry(self) -> None:
+        self._resend_at = 0
+        self._backoff.reset()
+
+    def poll(self, now: float, free: float) -> Claim | None:
+        """The claim to send now, if any. `free` is the number of slots that held runs leave."""
+        if self._claim is None:
+            self._claim = self._compose(now, 0 if self.draining else free)
+            self._backoff.reset()
+        elif now >= self._resend_at:
+            self._claim = replace(self._claim, send=self._claim.send + 1)
+        else:
+            return None
+        if self._claim:
+            self._sent_at, self._resend_at = now, now + self._backoff.next()
+        return self._claim
+
+    def _compose(self, now: float, free: float) -> Claim | None:
+        wanted, declined, costs = [], [], {}
+        for run_id, (handler, _) in islice(self._offers.items(), BATCH):
+            if handler not in costs:
+                costs[handler] = self._last_cost = self.cost(handler)
+            if handler not in self._handlers:
+                declined.append(run_id)
+            elif costs[handler] <= free + 1e-9:
+                free -= costs[handler]
+                wanted.append(run_id)
+            else:
+                break
+        for run_id in wanted + declined:
+            del self._offers[run_id]
+
+        # Offers wait while slots keep coming free. Otherwise they go back, for another executor to take.
+        self._stuck_since = None if wanted or not self._offers else self._stuck_since or now
+        is_stuck = self.draining or (self._stuck_since is not None and now - self._stuck_since >= WINDOW)
+        for run_id, (_, offered_at) in list(islice(self._offers.items(), BATCH - len(declined))):
+            if not is_stuck and now - offered_at < _OFFER_SECONDS:
+                break
+            declined.append(run_id)
+            del self._offers[run_id]
+
+        room = 0 if declined else min(BATCH, max(0, int(free / self._last_cost + 1e-9) - len(self._offers)))
+        if not (wanted or declined or (room and self._said_no_room)):
+            return None
+        self._said_no_room = room == 0
+        full = room == 0 and bool(declined or self._backlog)
+        return Claim(self._executor, self._number, 1, wanted, declined, room, full)

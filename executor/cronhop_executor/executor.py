@@ -1,0 +1,208 @@
+"""The class that users embed."""
+
+import atexit
+import inspect
+import logging
+import os
+import threading
+from collections.abc import Callable
+from pathlib import Path
+from typing import Literal, Self, TypeVar, overload
+from weakref import WeakSet
+
+from cronhop_executor import capture, isolation, processes
+from cronhop_executor.calling import Caller, Handler, HandlerFunction
+from cronhop_executor.options import Options, parse_slots
+from cronhop_executor.session import Session
+from cronhop_schemas import limits, names
+from cronhop_schemas.broker import Broker
+from cronhop_schemas.errors import Invalid, quoted
+
+log = logging.getLogger("cronhop")
+
+F = TypeVar("F", bound=HandlerFunction)
+H = TypeVar("H", bound=Callable[[], object])
+Isolation = Literal["thread", "process"]
+
+
+class Executor:
+    """Offers handlers to the jobs of one app. Making one connects to nothing; `start` does."""
+
+    def __init__(
+        self,
+        app: str,
+        *,
+        broker_url: str | None = None,
+        slots: int | None = None,
+        state_dir: str | os.PathLike[str] | None = None,
+    ) -> None:
+        self.app = names.check_app_name(app)
+        self.handlers: dict[str, Handler] = {}
+        self.broker = Broker.parse(broker_url) if broker_url else None
+        self._slots = None if slots is None else _checked_slots(slots)
+        self._state_dir = Path(state_dir).absolute() if state_dir else None
+        self._start_hooks: list[Callable[[], object]] = []
+        self._stop_hooks: list[Callable[[], object]] = []
+        self._lock = threading.RLock()
+        self._running: tuple[Session, Caller, Options] | None = None
+        processes.secrets.update(filter(None, [broker_url, os.environ.get("CRONHOP_BROKER_URL")]))
+        _executors.add(self)
+
+    @overload
+    def handler(self, name: F, /) -> F: ...
+
+    @overload
+    def handler(self, name: str | None = None, *, isolation: Isolation = "thread") -> Callable[[F], F]: ...
+
+    def handler(self, name: F | str | None = None, *, isolation: Isolation = "thread") -> F | Callable[[F], F]:
+        """Register a `def` or `async def` that takes a `Run`. It returns the result; an exception fails the run.
+
+        With `isolation="process"` each run gets a new process, which a kill or a timeout is sure to end.
+        """
+        if callable(name):
+            return self.handler()(name)
+        if isolation not in ("thread", "process"):
+            raise Invalid(f"isolation is 'thread' or 'process', not {quoted(isolation)}")
+
+        def register(function: F) -> F:
+            title = getattr(function, "__name__", "") if name is None else name
+            if title.startswith("builtin:"):
+                raise Invalid("names that start with builtin: are kept for the built-in handlers")
+            self._add(title, _as_handler(title, function, isolation))
+            return function
+
+        return register
+
+    def enable_scripts(self, *languages: str) -> None:
+        """Run scripts that are stored with jobs: any of shell, python, node, php and powershell."""
+        from cronhop_executor.builtin.programs import script_handler
+
+        if not languages:
+            raise Invalid("name the languages to enable, such as enable_scripts('shell')")
+        for language in languages:
+            self._add(f"builtin:{language}", script_handler(language))
+
+    def enable_commands(self) -> None:
+        """Run the command that a job's parameters give."""
+        from cronhop_executor.builtin.programs import run_command
+
+        self._add(names.COMMAND_HANDLER, Handler(run_command, interruptible=False))
+
+    def enable_http(self, *allowed: str) -> None:
+        """Make the HTTP call that a job's parameters describe, to URLs at or under the `allowed` ones only."""
+        from cronhop_executor.builtin.http import HttpHandler
+
+        self._add(names.HTTP_HANDLER, Handler(HttpHandler(allowed), interruptible=False))
+
+    def on_start(self, hook: H) -> H:
+        """Call a `def` or `async def` before the executor takes any run. If it raises, the executor does not start."""
+        self._start_hooks.append(hook)
+        return hook
+
+    def on_stop(self, hook: H) -> H:
+        """Call a `def` or `async def` after the executor's last run. Stop hooks run in reverse order."""
+        self._stop_hooks.append(hook)
+        return hook
+
+    @property
+    def id(self) -> str | None:
+        """The identity that `start` made, as `cronhop executors list` shows it."""
+        return self._running[0].id if self._running else None
+
+    def start(self) -> None:
+        """Join the app, from background threads. Starting twice is harmless."""
+        with self._lock:
+            if self._running or isolation.in_child:
+                return
+            options, caller = Options.resolve(self.broker, self._slots, self._state_dir), Caller()
+            try:
+                for hook in self._start_hooks:
+                    caller.finish(hook())
+            except BaseException:
+                caller.close()
+                raise
+            capture.install()
+            try:
+                session = Session(self.app, self.handlers, caller, options)
+                session.start()
+            except BaseException:
+                self._wind_down(caller)
+                raise
+            self._running = session, caller, options
+
+    def wait_until_online(self, timeout: float | None = None) -> bool:
+        """Whether an admin has registered this executor, waiting for that up to `timeout` seconds."""
+        return self._running is not None and self._running[0].wait_until_online(timeout)
+
+    def stop(self, timeout: float | None = None) -> None:
+        """Take no more runs, give those under way `timeout` seconds, cancel the rest, and deregister."""
+        with self._lock:
+            if self._running:
+                session, caller, options = self._running
+                session.stop(options.drain_seconds if timeout is None else timeout)
+                self._running = None
+                self._wind_down(caller)
+
+    def __enter__(self) -> Self:
+        self.start()
+        return self
+
+    def __exit__(self, *_exception: object) -> None:
+        self.stop()
+
+    def _add(self, name: str, handler: Handler) -> None:
+        if names.check_name(name) in self.handlers:
+            raise Invalid(f"the app {self.app} has two handlers named {name!r}; give one of them another name")
+        if len(self.handlers) >= limits.HANDLERS:
+            raise Invalid(f"an executor has at most {limits.HANDLERS:,} handlers")
+        self.handlers[name] = handler
+        if self._running:
+            self._running[0].announce()
+
+    def _wind_down(self, caller: Caller) -> None:
+        for hook in reversed(self._stop_hooks):
+            try:
+                caller.finish(hook())
+            except Exception:
+                log.exception("a stop hook failed")
+        capture.uninstall()
+        caller.close()
+
+    def _forget_parent(self) -> None:
+        self._running, self._lock = None, threading.RLock()
+
+
+def _checked_slots(slots: int) -> int:
+    try:
+        return parse_slots(slots)
+    except Invalid as error:
+        raise Invalid(error.under("slots")) from None
+
+
+def _as_handler(name: str, function: HandlerFunction, kind: Isolation) -> Handler:
+    if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
+        raise Invalid(f"the handler {name} has a yield, so calling it would run nothing")
+    try:
+        inspect.signature(function, follow_wrapped=False).bind("run")
+    except TypeError:
+        raise Invalid(f"the handler {name} must take one argument, the run") from None
+    except ValueError:
+        pass  # a callable without a signature
+    return isolation.isolated(function) if kind == "process" else Handler(function)
+
+
+_executors: WeakSet[Executor] = WeakSet()
+
+
+def _stop_all() -> None:
+    for executor in list(_executors):
+        executor.stop()
+
+
+def _forget_parents() -> None:
+    for executor in _executors:
+        executor._forget_parent()
+
+
+atexit.register(_stop_all)
+os.register_at_fork(after_in_child=_forget_parents)

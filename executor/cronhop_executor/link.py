@@ -1,0 +1,77 @@
+"""An executor's two connections to the broker. Both are outbound."""
+
+import logging
+import time
+from collections import deque
+from collections.abc import Callable
+
+from cronhop_executor.agent import Outgoing
+from cronhop_schemas import names, wire
+from cronhop_schemas.broker import POLL_SECONDS, Broker, Letter, Listener, NotDeclared, Publisher, Subscriber
+from cronhop_schemas.loops import Loop
+from cronhop_schemas.messages import ToExecutor
+
+log = logging.getLogger("cronhop")
+
+_OUTBOX = 256
+_EXPIRES = {"heartbeats": 60.0, "claims": 10.0, "results": None}
+"""Seconds, by routing key. Stale heartbeats and claims are of no use to an admin that comes back."""
+
+
+class Receiver(Listener):
+    def __init__(
+        self, broker: Broker, app: str, executor: str, on_message: Callable[[ToExecutor, float], None]
+    ) -> None:
+        super().__init__("receiver", broker)
+        self.bad_messages = 0
+        self._app, self._executor = app, executor
+        self._on_message = on_message
+
+    def subscribe(self, subscriber: Subscriber, connection: int) -> None:
+        queue = names.executor_queue(self._app, self._executor, connection)
+        subscriber.consume_private(queue)
+        try:
+            subscriber.bind(queue, names.down_exchange(self._app), self._executor)
+        except NotDeclared:
+            raise NotDeclared(
+                f"waiting for the app {self._app}: it exists once an admin is running and a job file names it"
+            ) from None
+
+    def listen(self, subscriber: Subscriber) -> None:
+        for delivery in subscriber.receive(POLL_SECONDS):
+            try:
+                # Only admins can publish to the down exchange. A sibling executor could use one of its own.
+                if delivery.exchange != names.down_exchange(self._app):
+                    raise wire.BadMessage(f"it came through the exchange {delivery.exchange!r}")
+                message = wire.decode(delivery.body, ToExecutor)
+            except wire.BadMessage as error:
+                self.bad_messages += 1
+                if self.bad_messages.bit_count() == 1:
+                    log.warning("ignored a bad message (%d so far): %s", self.bad_messages, error)
+            else:
+                self._on_message(message, time.monotonic())
+
+
+class Sender:
+    """Publishes from a thread of its own, so that a blocked broker holds up neither timeouts nor the spool."""
+
+    def __init__(self, broker: Broker, app: str) -> None:
+        self._publisher = Publisher(broker)
+        self.loop = Loop("sender", self._send, self._publisher.close)
+        self._exchange = names.up_exchange(app)
+        # Whatever falls off the end is sent again by the protocol.
+        self._outbox: deque[Letter] = deque(maxlen=_OUTBOX)
+        self._sending: list[Letter] = []
+
+    def send(self, outgoing: list[Outgoing]) -> None:
+        for key, message in outgoing:
+            self._outbox.append(Letter(self._exchange, key, message, key == "results", _EXPIRES.get(key, 10.0)))
+            self.loop.wake()
+
+    def _send(self) -> float:
+        if not self._sending:
+            while self._outbox and len(self._sending) < 16:
+                self._sending.append(self._outbox.popleft())
+        self._publisher.publish(self._sending)
+        self._sending = []
+        return 0 if self._outbox else 3600

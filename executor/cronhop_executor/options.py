@@ -1,0 +1,32 @@
+"""An executor's settings: each is an argument, or else a variable, or else its default."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from cronhop_schemas import limits, settings
+from cronhop_schemas.broker import Broker
+from cronhop_schemas.settings import setting, whole_number
+from cronhop_schemas.times import parse_duration
+
+parse_slots = whole_number(1, limits.SLOTS)
+
+
+@dataclass(frozen=True)
+class Options:
+    broker: Broker
+    slots: int
+    state_dir: Path
+    drain_seconds: float
+    log_bytes: int
+    log_seconds: float
+
+    @classmethod
+    def resolve(cls, broker: Broker | None, slots: int | None, state_dir: Path | None) -> "Options":
+        return cls(
+            broker=broker or Broker.from_environment(),
+            slots=slots or setting("CRONHOP_SLOTS", parse_slots, "32"),
+            state_dir=state_dir or settings.state_dir(),
+            drain_seconds=setting("CRONHOP_DRAIN_TIMEOUT", parse_duration, "25s") / 1000,
+            log_bytes=setting("CRONHOP_RUN_LOG_MB", whole_number(1, 100_000), "128") * limits.MB,
+            log_seconds=setting("CRONHOP_RUN_LOG_RETENTION", parse_duration, "30d") / 1000,
+        )

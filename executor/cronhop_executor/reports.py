@@ -1,0 +1,143 @@
+"""Keeps results until an admin acknowledges them: in memory at first, then on disk too."""
+
+import itertools
+from collections import deque
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from cronhop_executor.spool import Spool
+from cronhop_schemas import limits
+from cronhop_schemas.errors import Unavailable
+from cronhop_schemas.loops import Backoff, Trouble
+from cronhop_schemas.messages import Goodbye, Report, Result
+
+_GATHER_SECONDS = 0.05
+"""While a report is out, results gather for this long. With none out they go at once."""
+_SPOOL_AFTER_SECONDS = 0.5
+_REPORT_CHARACTERS = limits.MB
+_RESEND_AFTER_SECONDS = 2.0
+_RESENDS_AT_ONCE = 8
+
+
+@dataclass
+class _Parcel:
+    message: Report | Goodbye
+    made_at: float
+    file: Path | None = None
+    sent_at: float | None = None
+
+
+@dataclass
+class _Estate:
+    """An adopted spool. Its owner is reported dead after its results are in, so that none of them is taken for lost."""
+
+    spool: Spool
+    numbers: set[int] = field(default_factory=set)
+    reported: bool = False
+
+
+class Reporter:
+    def __init__(self, executor: str, spool: Spool) -> None:
+        self._executor = executor
+        self._spool = spool
+        self._numbers = itertools.count(1)
+        self._results: deque[Result] = deque()
+        self._parcels: dict[int, _Parcel] = {}
+        self._estates: list[_Estate] = []
+        self._packed_at = self._resend_at = 0.0
+        self._backoff = Backoff(_RESEND_AFTER_SECONDS, 30)
+        self._disk = Trouble("spool")
+
+    @property
+    def is_idle(self) -> bool:
+        return not (self._results or self._parcels or self._estates)
+
+    def held(self) -> list[int]:
+        reports = [each.message for each in self._parcels.values() if isinstance(each.message, Report)]
+        packed = [result for report in reports if report.owner == self._executor for result in report.results]
+        return [result.run for result in (*self._results, *packed)]
+
+    def add(self, result: Result) -> None:
+        self._results.append(result)
+
+    def adopt(self, spool: Spool, now: float) -> None:
+        estate = _Estate(spool)
+        for file, report in spool.load():
+            number = next(self._numbers)
+            self._parcels[number] = _Parcel(Report(self._executor, number, spool.owner, report.results), now, file)
+            estate.numbers.add(number)
+        self._estates.append(estate)
+
+    def say_goodbye(self, leaver: str, held: list[int] | None, now: float) -> int:
+        number = next(self._numbers)
+        self._parcels[number] = _Parcel(Goodbye(self._executor, number, leaver, held), now)
+        return number
+
+    def acknowledge(self, numbers: list[int]) -> None:
+        for number in numbers:
+            if (parcel := self._parcels.pop(number, None)) and parcel.file:
+                with suppress(OSError):
+                    parcel.file.unlink()
+        self.hurry()
+
+    def hurry(self) -> None:
+        """Admins may be back, so what is overdue need not wait for the backoff."""
+        self._backoff.reset()
+        self._resend_at = 0
+
+    def poll(self, now: float) -> list[Report | Goodbye]:
+        """The messages to send now."""
+        if self._estates:
+            self._settle_estates(now)
+        if not self._parcels or now - self._packed_at >= _GATHER_SECONDS or len(self._results) >= limits.BATCH:
+            self._pack(now)
+        due = [parcel for parcel in self._parcels.values() if parcel.sent_at is None]
+        if now >= self._resend_at:
+            sent_before = now - _RESEND_AFTER_SECONDS
+            overdue = [
+                each for each in self._parcels.values() if each.sent_at is not None and each.sent_at <= sent_before
+            ]
+            due += overdue[:_RESENDS_AT_ONCE]
+            self._resend_at = now + self._backoff.next() if overdue else 0
+        for parcel in due:
+            parcel.sent_at = now
+        return [parcel.message for parcel in due]
+
+    def save(self, made_before: float) -> None:
+        """Put the reports that are older than this on disk. If the disk fails, memory still has them."""
+        try:
+            for parcel in self._parcels.values():
+                if parcel.file is None and parcel.made_at <= made_before and isinstance(parcel.message, Report):
+                    parcel.file = self._spool.save(parcel.message)
+                    self._disk.clear()
+        except OSError as error:
+            self._disk.note(Unavailable(f"cannot write to {self._spool.folder}: {error.strerror}"))
+
+    def save_overdue(self, now: float) -> None:
+        self.save(now - _SPOOL_AFTER_SECONDS)
+
+    def close(self, now: float) -> None:
+        self._pack(now)
+        self.save(now)
+        self._spool.close(finished=self.is_idle)
+        for estate in self._estates:
+            estate.spool.close(finished=False)
+
+    def _pack(self, now: float) -> None:
+        while self._results:
+            batch: list[Result] = []
+            characters = 0
+            while self._results and len(batch) < limits.BATCH and characters < _REPORT_CHARACTERS:
+                batch.append(result := self._results.popleft())
+                characters += len(result.text or "") + len(result.log_tail or "")
+            number, self._packed_at = next(self._numbers), now
+            self._parcels[number] = _Parcel(Report(self._executor, number, self._executor, batch), now)
+
+    def _settle_estates(self, now: float) -> None:
+        for estate in [estate for estate in self._estates if not estate.numbers & self._parcels.keys()]:
+            if estate.reported:
+                estate.spool.close(finished=True)
+                self._estates.remove(estate)
+            else:
+                estate.numbers, estate.reported = {self.say_goodbye(estate.spool.owner, None, now)}, True

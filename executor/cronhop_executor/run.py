@@ -1,0 +1,108 @@
+"""What a handler is given."""
+
+import logging
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from datetime import datetime
+
+from cronhop_schemas.messages import Order
+from cronhop_schemas.times import to_datetime
+
+GRACE_SECONDS = 1.0
+"""How long a handler has between seeing `cancelled` and being stopped by force."""
+
+_cancellations = threading.RLock()
+
+
+class Cancelled(BaseException):
+    """Raised inside a handler whose run was killed or timed out. `except Exception` lets it through."""
+
+
+class Failure(Exception):
+    """Fails the run with this message alone as its result. Any other exception gives its traceback."""
+
+
+class Run:
+    """One attempt at one shard of one fire."""
+
+    __slots__ = ("_callbacks", "_cancelled", "order")
+
+    def __init__(self, order: Order) -> None:
+        self.order = order
+        self._cancelled = False
+        self._callbacks: list[Callable[[], object]] = []
+
+    @property
+    def id(self) -> int:
+        return self.order.run
+
+    @property
+    def job(self) -> str:
+        """`APP/NAME`."""
+        return self.order.job
+
+    @property
+    def scheduled_at(self) -> datetime:
+        """The time that the fire stands for, in UTC. A retry or a late start does not change it."""
+        return to_datetime(self.order.scheduled_at)
+
+    @property
+    def params(self) -> str:
+        return self.order.params
+
+    @property
+    def attempt(self) -> int:
+        """1, then 2 for the first retry."""
+        return self.order.attempt
+
+    @property
+    def shard_index(self) -> int:
+        """From 0."""
+        return self.order.shard_index
+
+    @property
+    def shard_total(self) -> int:
+        return self.order.shard_total
+
+    @property
+    def parent_result(self) -> str | None:
+        """The result of the parent job's fire, if that is what started this one."""
+        return self.order.parent_result
+
+    @property
+    def cancelled(self) -> bool:
+        """Whether the run was killed, replaced or timed out, or its executor cannot wait for it any longer."""
+        return self._cancelled
+
+    def sleep(self, seconds: float) -> None:
+        """Like `time.sleep`, but it raises `Cancelled` as soon as the run is."""
+        woken = threading.Event()
+        with self.on_cancel(woken.set):
+            if woken.wait(seconds):
+                raise Cancelled
+
+    @contextmanager
+    def on_cancel(self, callback: Callable[[], object]) -> Iterator[None]:
+        """Within the block, have a quick `callback` called from another thread when the run is cancelled."""
+        with _cancellations:
+            self._callbacks.append(callback)
+            if self._cancelled:
+                callback()
+        try:
+            yield
+        finally:
+            with _cancellations:
+                self._callbacks.remove(callback)
+
+    def cancel(self) -> None:
+        with _cancellations:
+            self._cancelled = True
+            for callback in self._callbacks:
+                try:
+                    callback()
+                except Exception:
+                    logging.getLogger("cronhop").exception("a cancel callback of run %d failed", self.id)
+
+    def __repr__(self) -> str:
+        return f"<Run {self.id} of {self.job}>"

@@ -1,0 +1,114 @@
+"""The threads that run handlers. Everything else here is called from the agent's thread."""
+
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Mapping
+from contextvars import Context
+from queue import SimpleQueue
+from typing import Literal
+
+from cronhop_executor.calling import Caller, Handler, Interrupter
+from cronhop_executor.capture import current_log
+from cronhop_executor.logs import LogStore, RunLog
+from cronhop_executor.run import GRACE_SECONDS, Run
+from cronhop_schemas import limits
+from cronhop_schemas.messages import Order, Outcome, Result, StopReason
+
+START_WITHIN = 0.3
+"""A granted run that cannot start this soon after its time is handed back. That also covers a frozen process."""
+
+Why = StopReason | Literal["shutdown"]
+OUTCOMES: dict[Why, Outcome] = {"killed": "killed", "replaced": "killed", "timeout": "timed_out", "shutdown": "failed"}
+
+
+class Task:
+    """A granted run. Its times are on the monotonic clock."""
+
+    __slots__ = ("began", "cost", "epoch", "interrupter", "order", "run", "start_at", "stopped_at", "why")
+
+    def __init__(self, order: Order, epoch: float, now: float, cost: float = 1) -> None:
+        self.order, self.cost, self.run = order, cost, Run(order)
+        self.epoch = epoch
+        """Added to the monotonic clock, this gives the database's time or a little less."""
+        self.start_at = max(now, order.due_at / 1000 - epoch)
+        self.began: float | None = None
+        self.why: Why | None = None
+        self.stopped_at = 0.0
+        self.interrupter = Interrupter()
+
+    def instant(self, monotonic: float) -> int:
+        return round((monotonic + self.epoch) * 1000)
+
+
+class Slots:
+    def __init__(self, size: int, handlers: Mapping[str, Handler], caller: Caller, logs: LogStore, owner: str) -> None:
+        self.size = size
+        self.finished: deque[tuple[Task, Result, float]] = deque()
+        """Each task with its result and the seconds that it took."""
+        self.on_finish: Callable[[], None] = lambda: None
+        self.running: dict[int, Task] = {}
+        self._handlers, self._caller, self._logs, self._owner = handlers, caller, logs, owner
+        # Whoever pops a task from here owns it, which needs no lock: a thread to run it, or the agent to take it back.
+        self._unstarted: dict[Task, bool] = {}
+        self._queue: SimpleQueue[Task | None] = SimpleQueue()
+        self._threads = 0
+
+    def submit(self, tasks: list[Task]) -> None:
+        for task in tasks:
+            self._unstarted[task] = True
+            self._queue.put(task)
+        while self._threads < min(self.size, len(self._unstarted) + len(self.running) + 1) and tasks:
+            try:
+                threading.Thread(target=self._work, name=f"cronhop slot {self._threads}", daemon=True).start()
+            except RuntimeError:  # out of threads, or the interpreter is exiting; what cannot start is handed back
+                break
+            self._threads += 1
+
+    def stop(self, task: Task, why: Why, now: float) -> None:
+        if task.why is None:
+            task.why, task.stopped_at = why, now
+            task.run.cancel()
+            if why != "shutdown" and self._unstarted.pop(task, False):
+                self.finished.append((task, Result(task.order.run, OUTCOMES[why], None, task.instant(now)), 0))
+
+    def supervise(self, now: float) -> list[Task]:
+        """Enforce timeouts and stops, and return the tasks that were taken back because they could not start."""
+        for task in list(self.running.values()):
+            if task.order.timeout and task.began and now - task.began >= task.order.timeout / 1000:
+                self.stop(task, "timeout", now)
+            if task.why and now - task.stopped_at >= GRACE_SECONDS:
+                task.interrupter.interrupt()
+        stale = [task for task in list(self._unstarted) if now - task.start_at > START_WITHIN]
+        return [task for task in stale if self._unstarted.pop(task, False)]
+
+    def close(self) -> None:
+        self._unstarted.clear()
+        for _ in range(self._threads):
+            self._queue.put(None)
+
+    def _work(self) -> None:
+        while task := self._queue.get():
+            if (early := task.start_at - time.monotonic()) > 0:
+                time.sleep(early)
+            if self._begin(task, began := time.monotonic()):
+                self.finished.append(Context().run(self._run, task, began))
+                del self.running[task.order.run]
+                self.on_finish()
+
+    def _begin(self, task: Task, now: float) -> bool:
+        if now - task.start_at > START_WITHIN or task.why or not self._unstarted.pop(task, False):
+            return False
+        task.began, self.running[task.order.run] = now, task
+        return True
+
+    def _run(self, task: Task, began: float) -> tuple[Task, Result, float]:
+        log = RunLog(self._logs, task.order.run, self._owner)
+        current_log.set(log)
+        succeeded, text = self._caller.call(self._handlers[task.order.handler], task.run, task.interrupter)
+        ended, why = time.monotonic(), task.why
+        outcome: Outcome = OUTCOMES[why] if why else "succeeded" if succeeded else "failed"
+        if why == "shutdown":
+            text = limits.clip(f"the executor stopped before the run ended\n{text or ''}".rstrip(), limits.RESULT_BYTES)
+        result = Result(task.order.run, outcome, task.instant(began), task.instant(ended), text, log.close())
+        return task, result, ended - began

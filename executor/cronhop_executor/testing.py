@@ -1,0 +1,79 @@
+"""Runs one handler in your own test, the way an executor would, with no broker and no admin."""
+
+import tempfile
+import threading
+import time
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+
+from cronhop_executor import capture
+from cronhop_executor.agent import SUPERVISE_SECONDS
+from cronhop_executor.calling import Caller
+from cronhop_executor.executor import Executor
+from cronhop_executor.logs import LogStore
+from cronhop_executor.slots import Slots, Task
+from cronhop_schemas import limits
+from cronhop_schemas.errors import Invalid, NotFound, suggestion
+from cronhop_schemas.messages import Order, Outcome
+from cronhop_schemas.times import to_instant
+
+
+@dataclass(frozen=True)
+class Finished:
+    state: Outcome
+    result: str | None
+    """What the handler returned, as text, or its traceback."""
+    log: str
+
+
+def run_handler(
+    executor: Executor,
+    name: str,
+    params: str = "",
+    *,
+    scheduled_at: datetime | None = None,
+    attempt: int = 1,
+    shard_index: int = 0,
+    shard_total: int = 1,
+    parent_result: str | None = None,
+    script: str | None = None,
+    timeout: float | None = None,
+) -> Finished:
+    """Call the handler and wait for it. `timeout` is in seconds. Start and stop hooks are not called."""
+    if name not in executor.handlers:
+        raise NotFound(f"the executor has no handler {name!r}{suggestion(name, executor.handlers)}")
+    if scheduled_at and not scheduled_at.tzinfo:
+        raise Invalid("scheduled_at needs a time zone")
+    order = Order(
+        run=1,
+        job=f"{executor.app}/{name}",
+        handler=name,
+        scheduled_at=to_instant(scheduled_at or datetime.now(UTC)),
+        due_at=0,
+        params=params,
+        attempt=attempt,
+        shard_index=shard_index,
+        shard_total=shard_total,
+        timeout=None if timeout is None else max(1, round(timeout * 1000)),
+        parent_result=parent_result,
+        script=script,
+    )
+    with tempfile.TemporaryDirectory() as folder:
+        logs, caller, finished = LogStore(Path(folder), 128 * limits.MB, 0), Caller(), threading.Event()
+        slots = Slots(1, executor.handlers, caller, logs, "test")
+        slots.on_finish = finished.set
+        capture.install()
+        try:
+            unstarted = True
+            while not finished.is_set():
+                if unstarted:
+                    slots.submit([Task(order, time.time() - time.monotonic(), time.monotonic())])
+                finished.wait(SUPERVISE_SECONDS)
+                unstarted = bool(slots.supervise(time.monotonic()))
+        finally:
+            capture.uninstall()
+            slots.close()
+            caller.close()
+        result, log = slots.finished[0][1], logs.path(order.run, "test")
+        return Finished(result.outcome, result.text, log.read_text("utf-8", errors="replace") if log.exists() else "")
