@@ -1,0 +1,3 @@
+from cronhop_admin.cli import main
+
+main(prog_name="cronhop")

@@ -1,0 +1,35 @@
+"""Commands that need no server."""
+
+import time
+
+import click
+
+from cronhop_admin.cli.output import echo_json, json_option
+
+
+@click.command("next")
+@click.argument("expression")
+@click.option("--tz", "zone_name", default="UTC", metavar="ZONE", show_default=True, help="An IANA time zone.")
+@click.option("--after", metavar="INSTANT", help="Count from this time instead of now.")
+@click.option("-n", "count", type=click.IntRange(1, 100_000), default=5, show_default=True, help="How many fires.")
+@json_option
+def next_fires(expression: str, zone_name: str, after: str | None, count: int, as_json: bool) -> None:
+    """Print the next fires of a cron expression."""
+    from cronhop_schemas.cron import ZonedCron, parse_cron
+    from cronhop_schemas.times import format_instant, parse_instant, parse_zone, to_datetime
+
+    zone = parse_zone(zone_name)
+    cron, fires = ZonedCron(parse_cron(expression), zone), list[int]()
+    fire: int | None = parse_instant(after, zone) if after else int(time.time() * 1000)
+    while fire is not None and len(fires) < count and (fire := cron.next_after(fire)) is not None:
+        fires.append(fire)
+    if as_json:
+        echo_json([format_instant(fire) for fire in fires])
+        return
+    for moment in (to_datetime(fire).astimezone(zone) for fire in fires):
+        click.echo(f"{moment.isoformat()}  {moment:%a}")
+    if len(fires) < count:
+        click.echo("The schedule has no more fires.", err=True)
+
+
+COMMANDS = [next_fires]

@@ -1,0 +1,79 @@
+"""Commands that start a process which keeps running, and the one that opens the door to it."""
+
+import re
+
+import click
+
+
+def _parse_address(_context: click.Context, _option: click.Parameter, text: str) -> tuple[str, int]:
+    match = re.fullmatch(r"(?:\[([0-9a-fA-F:.]+)\]|([A-Za-z0-9._-]+)):([0-9]{1,5})", text)
+    if not match or int(match[3]) > 65535:
+        raise click.BadParameter(f"expected HOST:PORT, such as 127.0.0.1:8080, found {text!r}")
+    return match[1] or match[2], int(match[3])
+
+
+_listen_option = click.option(
+    "--listen", default="127.0.0.1:8080", metavar="HOST:PORT", show_default=True, callback=_parse_address
+)
+
+
+@click.command()
+@click.argument("target", metavar="[MODULE:ATTR]", required=False)
+@click.option("--demo", is_flag=True, help="Add a few jobs, and an executor that runs them.")
+@_listen_option
+def standalone(target: str | None, demo: bool, listen: tuple[str, int]) -> None:
+    """Run everything in one process, with nothing to set up.
+
+    Data is kept in SQLite, under CRONHOP_STATE_DIR. MODULE:ATTR names an Executor to run as well.
+    """
+    from cronhop_admin.cli.standalone import run_standalone
+
+    run_standalone(target, demo, listen)
+
+
+@click.command()
+@_listen_option
+def admin(listen: tuple[str, int]) -> None:
+    """Run an admin: the scheduler and the web server.
+
+    It needs CRONHOP_DATABASE_URL and CRONHOP_BROKER_URL. Any number of admins can share them.
+    """
+    from cronhop_admin.cli.admin import run_admin
+
+    run_admin(listen)
+
+
+@click.command()
+@click.argument("target", metavar="MODULE:ATTR")
+def executor(target: str) -> None:
+    """Run an Executor from a module in the current folder.
+
+    It needs CRONHOP_BROKER_URL. On SIGTERM or Ctrl-C it finishes its runs first.
+    """
+    from cronhop_admin.cli.loading import load_executor, start_executor
+    from cronhop_admin.process import StopSignal, set_up_logging
+
+    found = load_executor(target)
+    set_up_logging()
+    stop = StopSignal()
+    start_executor(found)
+    stop.wait()
+    found.stop()
+
+
+@click.group()
+def token() -> None:
+    """Create API tokens."""
+
+
+@token.command()
+@click.argument("name")
+def create(name: str) -> None:
+    """Print a new administrator token. This talks to the database, not to an admin."""
+    from cronhop_admin.cli.database import open_for_command
+    from cronhop_admin.services.tokens import create_token
+
+    click.echo(open_for_command().transact(lambda tx: create_token(tx, name)))
+
+
+COMMANDS = [standalone, admin, executor, token]

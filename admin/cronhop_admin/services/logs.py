@@ -1,0 +1,74 @@
+"""Reads a run's log from the executor that has it, or else the tail that was stored with the result."""
+
+import codecs
+from contextlib import suppress
+from functools import partial
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct
+from sqlalchemy import select
+
+from cronhop_admin.scheduler.caller import Caller
+from cronhop_admin.services.runs import RunView, get_run
+from cronhop_admin.store.database import Database
+from cronhop_admin.store.records import PRESENT, read_executors
+from cronhop_admin.store.tables import executors, runs
+from cronhop_admin.store.transaction import Transaction
+from cronhop_schemas.errors import Unavailable
+from cronhop_schemas.messages import LogChunk, ReadLog
+from cronhop_schemas.states import OPEN
+
+_DEADLINE_SECONDS = 3.0
+
+
+class LogQuery(Struct):
+    offset: Annotated[int, Meta(ge=0, le=2**62)] = 0
+
+
+class LogPage(Struct):
+    text: str
+    next_offset: int
+    more: bool
+    """Whether more can be read right now."""
+    ended: bool
+    """Whether the run has ended, so that its log grows no further."""
+    source: Literal["executor", "tail", "unreachable"]
+    """`tail` is the stored end of a log whose file is out of reach, whatever the offset."""
+
+
+def read_log(database: Database, caller: Caller, run_id: int, query: LogQuery) -> LogPage:
+    # The state is read before the file, so a log that is called ended is whole.
+    run, tail, keepers = database.read(partial(_locate, run_id=run_id))
+    ended = run.state not in OPEN
+    if run.executor is None or (ended and tail is None and run.state != "lost"):
+        return LogPage("", query.offset, more=False, ended=ended, source="executor")
+
+    chunks: list[LogChunk] = []
+    with suppress(Unavailable):
+        request = partial(ReadLog, run=run.id, owner=run.executor, offset=query.offset)
+        app = run.job.partition("/")[0]
+        replies = caller.ask(app, keepers, request, LogChunk, _DEADLINE_SECONDS, _has_file) if keepers else {}
+        chunks = [reply for reply in replies.values() if reply]
+    if chunk := next((chunk for chunk in chunks if chunk.size is not None), None):
+        more = query.offset + len(chunk.data) < (chunk.size or 0)
+        # A character that the chunk cuts in two is left for the next read.
+        text, used = codecs.utf_8_decode(chunk.data, "replace", ended and not more)
+        return LogPage(text, query.offset + used, more, ended, "executor")
+    if tail is not None:
+        return LogPage(tail, query.offset, more=False, ended=ended, source="tail")
+    return LogPage("", query.offset, more=False, ended=ended, source="executor" if chunks else "unreachable")
+
+
+def _has_file(replies: dict[str, LogChunk | None]) -> bool:
+    return any(reply and reply.size is not None for reply in replies.values())
+
+
+def _locate(tx: Transaction, run_id: int) -> tuple[RunView, str | None, list[str]]:
+    """The file is with the run's executor or, once that is gone, perhaps with a successor on the same host."""
+    run = get_run(tx, run_id)
+    app_id, tail = tx.execute(select(runs.c.app_id, runs.c.log_tail).where(runs.c.id == run_id)).one()
+    of_app = executors.c.app_id == app_id
+    keepers = read_executors(tx, of_app, executors.c.id == run.executor)
+    if keepers and not keepers[0].is_reachable(tx.now):
+        keepers = read_executors(tx, of_app, executors.c.host == keepers[0].host, executors.c.state.in_(PRESENT))
+    return run, tail, [keeper.id for keeper in keepers]

@@ -1,0 +1,1 @@
+"""The HTTP interface. Views translate requests into service calls, and do nothing else."""

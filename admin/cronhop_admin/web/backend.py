@@ -1,0 +1,33 @@
+"""What a view needs to call a service."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Concatenate, ParamSpec, TypeVar, cast
+
+from flask import current_app
+
+from cronhop_admin.scheduler.caller import Caller
+from cronhop_admin.store.database import Database
+from cronhop_admin.store.transaction import Transaction
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Backend:
+    admin_id: str
+    database: Database
+    caller: Caller
+
+
+def backend() -> Backend:
+    return cast(Backend, current_app.extensions["cronhop"])
+
+
+def read(service: Callable[Concatenate[Transaction, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
+    return backend().database.read(lambda tx: service(tx, *args, **kwargs))
+
+
+def write(service: Callable[Concatenate[Transaction, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
+    return backend().database.transact(lambda tx: service(tx, *args, **kwargs))

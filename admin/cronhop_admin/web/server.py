@@ -1,0 +1,41 @@
+"""Serves the application with waitress, from a background thread."""
+
+import logging
+import socket
+import threading
+
+from flask import Flask
+from waitress.server import create_server
+
+from cronhop_schemas import limits
+from cronhop_schemas.errors import Invalid
+
+
+class WebServer:
+    def __init__(self, host: str, port: int) -> None:
+        """Takes the port at once, so that a clash is the first thing to be reported."""
+        try:
+            family = socket.AF_INET6 if ":" in host else socket.AF_INET
+            self._socket = socket.create_server((host, port), family=family)
+        except OSError as error:
+            cause = (error.strerror or "").partition(" (while")[0]
+            raise Invalid(f"cannot listen on {host}:{port}: {cause}; choose another address with --listen") from None
+        shown = {"0.0.0.0": "127.0.0.1", "::": "[::1]"}.get(host, f"[{host}]" if ":" in host else host)
+        self.url = f"http://{shown}:{self._socket.getsockname()[1]}"
+
+    def start(self, app: Flask) -> None:
+        logging.getLogger("waitress.queue").setLevel(logging.ERROR)
+        self._server = create_server(
+            app,
+            sockets=[self._socket],
+            threads=8,
+            ident="cronhop",
+            asyncore_use_poll=True,
+            # The application's own limit comes first, and answers in the API's shape.
+            max_request_body_size=2 * limits.JOB_FILE_BYTES,
+        )
+        threading.Thread(target=self._server.run, name="cronhop web", daemon=True).start()
+
+    def stop(self) -> None:
+        """Let the requests under way finish."""
+        self._server.task_dispatcher.shutdown(timeout=5)
