@@ -1,0 +1,60 @@
+"""Finds the server programs, and installs them from Debian or conda-forge if they are missing."""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+CONDA_PREFIX = Path(os.environ.get("CRONHOP_TEST_CONDA_DIR") or Path(sys.prefix, "servers"))
+_DEBIAN_PATH = f"/usr/lib/rabbitmq/bin:{os.environ.get('PATH', '')}:/usr/sbin"
+_PACKAGES = {
+    "rabbitmq": {"programs": ["rabbitmq-server"], "debian": "rabbitmq-server", "conda": "rabbitmq-server"},
+    "mysql": {"programs": ["mariadbd", "mysqld"], "debian": "mariadb-server", "conda": "mysql-server"},
+}
+
+
+def find(server):
+    """The server's program, and the PATH to run it with."""
+    package = _PACKAGES[server]
+    conda_only = os.environ.get("CRONHOP_TEST_SERVERS") == "conda"
+    conda_bin = str(CONDA_PREFIX / server / "bin")
+    for attempt in ("present", "installed"):
+        for folders in [conda_bin] if conda_only else [_DEBIAN_PATH, conda_bin]:
+            for name in package["programs"]:
+                if program := shutil.which(name, path=folders):
+                    return program, f"{folders}:{os.environ.get('PATH', '')}"
+        if attempt == "present" and (conda_only or not install_from_debian(package["debian"])):
+            _install_from_conda(package["conda"], CONDA_PREFIX / server)
+    raise RuntimeError(f"{package['programs'][0]} is missing even after installing it")
+
+
+def install_from_debian(*packages):
+    sudo = [] if os.geteuid() == 0 else ["sudo"]
+    if not all(map(shutil.which, ["apt-get", *sudo])):
+        return False
+    print(f"Installing {', '.join(packages)} with apt-get, for the tests.", file=sys.stderr, flush=True)
+    apt = [*sudo, "env", "DEBIAN_FRONTEND=noninteractive", "apt-get", "-qq"]
+    subprocess.run([*apt, "update"], check=True)
+    subprocess.run([*apt, "install", "-y", "--no-install-recommends", *packages], check=True, stdout=subprocess.DEVNULL)
+    return True
+
+
+def _install_from_conda(package, prefix):
+    tool = next(filter(None, map(shutil.which, ["micromamba", "mamba", "conda"])), None)
+    if not tool:
+        raise RuntimeError(
+            f"The tests need {package}. Start Docker, or install micromamba, or set CRONHOP_TEST_BROKER_URL and "
+            "CRONHOP_TEST_DATABASE_URL to servers that they may use."
+        )
+    print(f"Installing {package} from conda-forge into {prefix}, for the tests.", file=sys.stderr, flush=True)
+    subprocess.run(
+        [tool, "create", "-qy", "-p", prefix, "--override-channels", "-c", "conda-forge", package], check=True
+    )
+
+
+if __name__ == "__main__":
+    from tests.support.servers import needed_programs
+
+    for each in needed_programs():
+        find(each)

@@ -1,0 +1,73 @@
+"""A TCP proxy on loopback that a test can cut, to take a server away from one process."""
+
+import socket
+import threading
+from contextlib import suppress
+from urllib.parse import urlsplit
+
+
+class Proxy:
+    def __init__(self, url):
+        parts = urlsplit(url)
+        self._target = parts.hostname, parts.port
+        self._listener = socket.create_server(("127.0.0.1", 0))
+        self.port = self._listener.getsockname()[1]
+        self.url = url.replace(f"{parts.hostname}:{parts.port}", f"127.0.0.1:{self.port}")
+        self._is_cut = False
+        self._flowing = threading.Event()
+        self._flowing.set()
+        self._sockets = set()
+        threading.Thread(target=self._accept, daemon=True).start()
+
+    def cut(self):
+        """Drop every connection, and each new one."""
+        self._is_cut = True
+        for sock in list(self._sockets):
+            _hang_up(sock)
+
+    def silence(self):
+        """Keep connections open, and carry nothing."""
+        self._flowing.clear()
+
+    def mend(self):
+        self._is_cut = False
+        self._flowing.set()
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.cut()
+        self._flowing.set()
+        _hang_up(self._listener)
+        self._listener.close()
+
+    def _accept(self):
+        with suppress(OSError):
+            while True:
+                threading.Thread(target=self._serve, args=[self._listener.accept()[0]], daemon=True).start()
+
+    def _serve(self, client):
+        with client, suppress(OSError), socket.create_connection(self._target) as server:
+            self._sockets |= {client, server}
+            if not self._is_cut:
+                back = threading.Thread(target=self._pipe, args=[server, client], daemon=True)
+                back.start()
+                self._pipe(client, server)
+                back.join()
+            self._sockets -= {client, server}
+
+    def _pipe(self, source, sink):
+        with suppress(OSError):
+            sink.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            while data := source.recv(65536):
+                self._flowing.wait()
+                sink.sendall(data)
+        self._flowing.wait()
+        _hang_up(source)
+        _hang_up(sink)
+
+
+def _hang_up(sock):
+    with suppress(OSError):
+        sock.shutdown(socket.SHUT_RDWR)
