@@ -49,7 +49,7 @@ class Session:
         except OSError as error:
             raise Invalid(f"cannot write to {self._spools}: {error.strerror}") from None
         self._spool = spool
-        self._logs = LogStore(home / "logs", options.log_bytes, options.log_seconds)
+        self._logs = LogStore(private_folder(home / "logs"), options.log_bytes, options.log_seconds)
         self._janitor = Loop("log expiry", self._expire_logs)
         self._slots = Slots(options.slots, handlers, caller, self._logs, self.id)
         self._slots.on_finish = self._pump.wake

@@ -83,7 +83,7 @@ def test_a_repeated_grant_does_not_restart_a_finished_run(world):
 def test_a_settled_claim_gains_nothing_by_being_repeated(world):
     executor = world.executor("a")
     world.apply(SLOW)
-    first, second = world.trigger("job"), None
+    first = world.trigger("job")
     world.advance(1)
     world.hold(Claim)
     second = world.trigger("job")

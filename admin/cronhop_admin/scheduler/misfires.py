@@ -7,6 +7,7 @@ period and did not start. Both come here, so that one outage leaves one record.
 from collections import defaultdict
 from collections.abc import Collection
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from sqlalchemy import delete, func, select
 
@@ -17,6 +18,12 @@ from cronhop_admin.store.records import Job, Run, by_index, create_runs, read_op
 from cronhop_admin.store.tables import runs
 from cronhop_admin.store.transaction import Transaction
 from cronhop_schemas.states import SCHEDULED
+
+
+class _Range(NamedTuple):
+    first: int
+    last: int
+    fires: int
 
 
 @dataclass
@@ -91,40 +98,47 @@ def _settle(tx: Transaction, locked: Collection[Job], stale: list[Run], patience
 def _settle_job(job: Job, planned: list[Run], record: Run | None, now: int, cutoff: int, changes: _Changes) -> None:
     keep = {"skip": 0, "run_once": 1, "catch_up": job.rules.catch_up_limit}[job.rules.misfire]
     planned_times = {run.scheduled_at for run in planned}
-    # `times` has the first overdue fire and at least the last `keep + 1`. There may be millions between them.
-    times, total = sorted(planned_times), len(planned_times)
-    if (first := job.row.next_fire_at) is not None and first <= cutoff:
-        times += [first, *job.schedule.last_fires(first, cutoff, keep + 1)]
-        total += 1 + job.schedule.count_fires(first, cutoff)
-        job.row.next_fire_at = job.schedule.next_after(cutoff)
-    kept = set(times[-keep:] if keep else ())
+    overdue = [_Range(time, time, 1) for time in sorted(planned_times)] + _take_unplanned(job, cutoff, keep)
+    missed, kept = overdue[: max(0, len(overdue) - keep)], {each.first for each in overdue[::-1][:keep]}
     for time in sorted(kept - planned_times):
         changes.created.append(new_run(job, "catch_up", time, ordinal=job.count_fire()))
     for run in planned:
         (changes.kept if run.scheduled_at in kept else changes.deleted).append(run)
-    if total == len(kept):
-        return
 
-    first, last, count = times[0], times[-len(kept) - 1], total - len(kept)
-    if record and _touches(job, record, first, last):
-        first, last = min(first, record.scheduled_at), max(last, record.missed_until or 0)
-        count += record.missed_count or 0
-        changes.extended.append(record)
-    else:
-        record = new_run(job, "schedule", first, state="missed", finished_at=now)
-        record.wait = record.wake_at = None
-        changes.created.append(record)
-    record.scheduled_at, record.missed_until, record.missed_count = first, last, count
+    known = [_Range(record.scheduled_at, record.missed_until or 0, record.missed_count or 0)] if record else []
     cause = "no executor was available" if any(run.wait == "executor" for run in planned) else "scheduling was down"
-    record.reason = f"{count:,} {'fire' if count == 1 else 'fires'} missed: {cause} for longer than the grace period"
+    for each in _merge(job, missed + known):
+        if each in known:
+            continue
+        if record and each.first <= known[0].first <= each.last:
+            changes.extended.append(written := record)
+        else:
+            changes.created.append(written := new_run(job, "schedule", each.first, state="missed", finished_at=now))
+        written.scheduled_at, written.missed_until, written.missed_count = each
+        written.wait = written.wake_at = None
+        written.reason = f"{each.fires:,} missed, because {cause} for longer than the grace period"
 
 
-def _touches(job: Job, record: Run, first: int, last: int) -> bool:
-    """Whether no fire lies between a record's range and a new one."""
-    end = record.missed_until or record.scheduled_at
-    if first > end:
-        return job.schedule.next_after(end) == first
-    return last >= record.scheduled_at or job.schedule.next_after(last) == record.scheduled_at
+def _take_unplanned(job: Job, cutoff: int, keep: int) -> list[_Range]:
+    """Move the job past its overdue fires. The last `keep` come singly, and the millions before them as one range."""
+    first = job.row.next_fire_at
+    if first is None or first > cutoff:
+        return []
+    job.row.next_fire_at = job.schedule.next_after(cutoff)
+    last, *singles = [first, *job.schedule.last_fires(first, cutoff, keep + 1)][-keep - 1 :]
+    count = 1 + job.schedule.count_fires(first, last)
+    return [_Range(first, last, count), *(_Range(time, time, 1) for time in singles)]
+
+
+def _merge(job: Job, ranges: list[_Range]) -> list[_Range]:
+    """Join ranges that have no fire between them."""
+    merged: list[_Range] = []
+    for each in sorted(ranges):
+        if merged and job.schedule.next_after(merged[-1].last) == each.first:
+            merged[-1] = _Range(merged[-1].first, each.last, merged[-1].fires + each.fires)
+        else:
+            merged.append(each)
+    return merged
 
 
 def _latest_records(tx: Transaction, job_ids: list[int]) -> dict[int, Run]:

@@ -43,7 +43,9 @@ def record_heartbeats(tx: Transaction, app: App, heartbeats: list[Heartbeat]) ->
             accepted[name] = heartbeat
             tx.send(app.name, name, Welcome(tx.settings.heartbeat_interval))
         if not executor or not executor.is_present or executor.doubted_at:
-            tx.send(app.name, name, RollCall(now))
+            # The answer must count, even if this admin's clock is a moment behind the one that raised the doubt.
+            asked_at = max(now, executor.changed_at + 1, executor.doubted_at or 0) if executor else now
+            tx.send(app.name, name, RollCall(asked_at))
     save_executors(tx, [known[name] for name in accepted])
     reconcile(tx, app, accepted)
     if joined:

@@ -1,0 +1,129 @@
+"""Races between transactions of two admins, on MySQL. One is held open until the other is seen waiting for its lock."""
+
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+
+import pytest
+from sqlalchemy import text
+
+from cronhop_admin.scheduler import dispatcher, grants, planner
+from cronhop_admin.services import definitions, jobs
+from cronhop_admin.store import engines
+from cronhop_admin.store.database import Database
+from cronhop_admin.store.records import read_apps, read_jobs
+from cronhop_schemas.errors import Unavailable
+from cronhop_schemas.messages import Claim
+from cronhop_schemas.validation import read_documents
+from tests.support.waiting import eventually
+from tests.support.world import START
+
+pytestmark = pytest.mark.parametrize("database", ["mysql"], indirect=True)
+
+JOB = {"name": "job", "handler": "slow", "every": "1s"}
+WAITERS = text("SELECT COUNT(*) FROM information_schema.processlist WHERE db = DATABASE() AND info LIKE '%FOR UPDATE'")
+
+
+def race(world, first, second):
+    """Run `second` into the locks of `first`, before that commits."""
+    with ThreadPoolExecutor() as pool:
+
+        def hold(tx):
+            first(tx)
+            waiting = pool.submit(world.database.transact, second)
+            for _ in range(3):  # a statement that is merely running would be gone by the next look
+                eventually(lambda: world.database.read(lambda tx: tx.scalar(WAITERS)), 5)
+            assert not waiting.done()
+            return waiting
+
+        return world.database.transact(hold).result()
+
+
+def planned(world):
+    return [(run.scheduled_at - START) // 1000 for run in world.runs(planned=True)]
+
+
+def test_two_planners_take_turns(world):
+    world.apply(JOB)
+    race(world, planner.plan, planner.plan)
+    assert planned(world) == [1, 2, 3, 4, 5]
+
+
+@pytest.mark.parametrize("planner_first", [True, False])
+def test_an_edit_races_the_planner(world, planner_first):
+    world.apply(JOB)
+    edit = partial(definitions.apply, documents=read_documents([{"app": "app", "jobs": [JOB | {"every": "2s"}]}]))
+    race(world, *((planner.plan, edit) if planner_first else (edit, planner.plan)))
+    world.do(planner.plan)
+    assert planned(world) == [2, 4]
+
+
+@pytest.mark.parametrize("planner_first", [True, False])
+def test_a_pause_races_the_planner(world, planner_first):
+    def pause(tx):
+        jobs.set_paused(tx, "app/job", True)
+
+    world.apply(JOB)
+    race(world, *((planner.plan, pause) if planner_first else (pause, planner.plan)))
+    assert planned(world) == []
+
+
+@pytest.mark.parametrize("same_run", [True, False])
+def test_two_admins_grant_one_run_of_a_job(world, same_run):
+    world.executor("a"), world.executor("b")
+    world.apply({"name": "job", "handler": "slow"})
+    first, second = world.trigger("job"), world.trigger("job")
+    (app,) = world.do(read_apps)
+    claims = [Claim("a", 1, 1, [first], [], 1), Claim("b", 1, 1, [first if same_run else second], [], 1)]
+    race(world, *(partial(grants.decide_claims, app=app, claims=[claim]) for claim in claims))
+    assert [(run.state, run.executor) for run in world.runs()] == [("running", "a"), ("pending", None)]
+    assert [len(packet.message.orders) for packet in sorted(world.network, key=lambda each: each.to)] == [1, 0]
+
+
+def test_a_dispatcher_neither_waits_for_another_nor_repeats_its_offers(world):
+    world.executor("a")
+    world.apply({"name": "job", "handler": "slow"})
+    world.trigger("job")
+
+    def twice(tx):
+        dispatcher.dispatch(tx)
+        world.database.transact(dispatcher.dispatch)
+
+    world.do(twice)
+    world.do(dispatcher.dispatch)
+    assert len(world.network) == 1
+
+
+def test_a_deadlocked_transaction_is_run_again_and_sends_its_messages_once(world):
+    world.executor("a")
+    world.apply(JOB, JOB | {"name": "other"})
+    ids = [job.id for job in world.do(jobs.list_jobs, jobs.JobQuery()).items]
+    both_hold_one, tries = threading.Barrier(2), []
+
+    def cross(order, tx):
+        tries.append(order)
+        tx.send("app", "a", Claim("a", order[0], 1, [], [], 0))
+        read_jobs(tx, order[:1], lock=True)
+        if len(tries) <= 2:
+            both_hold_one.wait(5)
+        read_jobs(tx, order[1:], lock=True)
+
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(world.database.transact, [partial(cross, ids), partial(cross, ids[::-1])]))
+    assert len(tries) >= 3
+    assert sorted(packet.message.number for packet in world.network) == sorted(ids)
+
+
+def test_a_frozen_admin_loses_its_locks_and_its_transaction(world, monkeypatch):
+    monkeypatch.setattr(engines, "FROZEN_SECONDS", 1)
+    frozen = Database(world.database.engine.url, world.database.settings)
+    frozen.clock = world.clock
+    world.apply(JOB)
+
+    def freeze_while_planning(tx):
+        planner.plan(tx)
+        world.database.transact(planner.plan)
+
+    with pytest.raises(Unavailable):
+        frozen.transact(freeze_while_planning)
+    assert planned(world) == [1, 2, 3, 4, 5]
