@@ -140,8 +140,8 @@ class Executor:
             if self._running:
                 session, caller, options = self._running
                 session.stop(options.drain_seconds if timeout is None else timeout)
-                self._running = None
                 self._wind_down(caller)
+                self._running = None
 
     def __enter__(self) -> Self:
         self.start()

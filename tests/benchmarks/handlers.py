@@ -19,4 +19,4 @@ def empty(run):
 
 @executor.on_stop
 def write_notes():
-    Path(f"starts-{executor.id}.bin").write_bytes(starts.tobytes())
+    Path(f"starts-{os.getpid()}.bin").write_bytes(starts.tobytes())

@@ -23,7 +23,7 @@ def drain(cluster):
         time.sleep(0.5)
         return not any(cluster.api("GET", "/runs", state=state, limit=1)["items"] for state in ("pending", "running"))
 
-    eventually(is_done, 300)
+    eventually(is_done, 100)
 
 
 def steady(bench, count=2000, seconds=60, admins=1):

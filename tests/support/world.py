@@ -1,4 +1,4 @@
-"""The real scheduler and the real executor agents on a real database, with the clock and the broker in the test's hands.
+"""The real scheduler and executor agents on a real database, with the clock and the broker in the test's hands.
 
 Nothing happens unless the test makes it, so any interleaving can be forced, and hours pass in moments.
 """

@@ -10,7 +10,7 @@ from cronhop_admin.scheduler.endings import end_unstarted
 from cronhop_admin.scheduler.stops import stop_runs
 from cronhop_admin.scheduler.turns import current_turns
 from cronhop_admin.scheduler.waits import EARLIEST_GRANT_MS, park
-from cronhop_admin.store.records import HOLDING, Fire, Jobs, Run, by_index, read_fires, read_open_runs, read_runs
+from cronhop_admin.store.records import HOLDING, TURN, Fire, Jobs, Run, by_index, read_fires, read_open_runs, read_runs
 from cronhop_admin.store.tables import runs
 from cronhop_admin.store.transaction import Transaction
 from cronhop_schemas.limits import WAITING_FIRES
@@ -63,7 +63,7 @@ def _replace(tx: Transaction, locked: Jobs, newcomers: list[Run]) -> bool:
     newest = {run.job_id: run.turn for run in newcomers}
     ahead = [
         run
-        for run in read_open_runs(tx, newest.keys(), runs.c.turn <= tx.now)
+        for run in read_open_runs(tx, newest.keys(), TURN <= tx.now)
         if run.turn < newest[run.job_id]
         and run.stop in (None, "timeout")
         and (run.turn == HOLDING or run.origin not in _ALWAYS_QUEUED)
@@ -91,7 +91,7 @@ def _past_the_limit(tx: Transaction, queued: list[Run], now: int) -> list[Run]:
     """Catch-ups and backfills don't count, or asking for one would cost the fires that are due meanwhile."""
     if not queued:
         return []
-    waiting = (runs.c.state == "pending", runs.c.turn.between(1, now))
+    waiting = (runs.c.state == "pending", TURN.between(1, now))
     crowded = select(runs.c.job_id).where(*waiting, tx.among(runs.c.job_id, {run.job_id for run in queued}))
     crowded = by_index(crowded, runs, "runs_by_turn").group_by(runs.c.job_id).having(func.count() > WAITING_FIRES)
     lines = defaultdict(list)

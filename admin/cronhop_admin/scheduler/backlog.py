@@ -92,7 +92,7 @@ def recall(tx: Transaction, app_id: int, *, thorough: bool = False) -> None:
     def waiting(wait: str, most: int, *conditions: ColumnElement[bool]) -> list[int]:
         found = select(runs.c.id).join(jobs, jobs.c.id == runs.c.job_id).prefix_with("STRAIGHT_JOIN", dialect="mysql")
         found = found.where(runs.c.wait == wait, runs.c.app_id == app_id, *conditions)
-        return list(tx.scalars(by_index(found, runs, "runs_by_wait").order_by(runs.c.wake_at).limit(most)))
+        return list(tx.scalars(by_index(found, runs, "runs_by_wait").order_by(runs.c.wake_at, runs.c.id).limit(most)))
 
     ids = waiting("executor", BATCH, tx.among(jobs.c.handler, handlers)) if handlers else []
     if len(ids) == BATCH:

@@ -23,7 +23,7 @@ from cronhop_schemas.messages import Trigger
 
 _LOCKED_RETRY_MS = 20
 
-_DUE = select_runs("runs_by_wait").where(runs.c.wait == "time").order_by(runs.c.wake_at).limit(BATCH)
+_DUE = select_runs("runs_by_wait").where(runs.c.wait == "time").order_by(runs.c.wake_at, runs.c.id).limit(BATCH)
 _NEXT = by_index(select(func.min(runs.c.wake_at)), runs, "runs_by_wait").where(runs.c.wait == "time")
 
 

@@ -14,7 +14,7 @@ from sqlalchemy import delete, func, select
 from cronhop_admin.scheduler.restarts import restart_schedules
 from cronhop_admin.scheduler.turns import next_in_turn, pass_turn
 from cronhop_admin.scheduler.waits import new_run
-from cronhop_admin.store.records import Job, Run, by_index, create_runs, read_open_runs, read_runs, save_progress
+from cronhop_admin.store.records import TURN, Job, Run, by_index, create_runs, read_open_runs, read_runs, save_progress
 from cronhop_admin.store.tables import runs
 from cronhop_admin.store.transaction import Transaction
 from cronhop_schemas.states import SCHEDULED
@@ -41,7 +41,7 @@ def overdue_jobs(tx: Transaction, candidates: Collection[Job]) -> list[Job]:
     free += read_open_runs(
         tx,
         [job.id for job in candidates if job.rules.overlap == "allow"],
-        runs.c.turn < now - tx.settings.misfire_grace,
+        TURN < now - tx.settings.misfire_grace,
         states=["pending"],
     )
     late = {run.job_id for run in free if run.late_at is not None and run.late_at < now and run.wait != "slot"}
@@ -60,7 +60,7 @@ def settle(tx: Transaction, overdue: Collection[Job], *, can_start: bool = True)
     stale = read_open_runs(
         tx,
         [job.id for job in overdue],
-        runs.c.turn.between(1, tx.now - tx.settings.misfire_grace),
+        TURN.between(1, tx.now - tx.settings.misfire_grace),
         tx.among(runs.c.origin, SCHEDULED),
         states=["pending"],
     )

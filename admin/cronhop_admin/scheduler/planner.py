@@ -9,7 +9,7 @@ from cronhop_admin.scheduler import misfires
 from cronhop_admin.scheduler.restarts import restart_schedules
 from cronhop_admin.scheduler.turns import pass_turn
 from cronhop_admin.scheduler.waits import new_run
-from cronhop_admin.store.records import Job, by_index, create_runs, read_jobs, read_open_runs, save_progress
+from cronhop_admin.store.records import TURN, Job, by_index, create_runs, read_jobs, read_open_runs, save_progress
 from cronhop_admin.store.tables import jobs, runs
 from cronhop_admin.store.transaction import Transaction
 from cronhop_schemas.limits import BATCH
@@ -71,7 +71,7 @@ def unplan(tx: Transaction, locked: Collection[Job]) -> int:
     """
     now = tx.now
     _plan_jobs(tx, locked, now)
-    ahead = read_open_runs(tx, [job.id for job in locked], runs.c.turn > now, states=["pending"])
+    ahead = read_open_runs(tx, [job.id for job in locked], TURN > now, states=["pending"])
     if ids := [run.id for run in ahead if run.origin == "schedule"]:
         tx.execute(delete(runs).where(tx.among(runs.c.id, ids)))
         pass_turn(tx, {run.job_id: 0 for run in ahead})
@@ -83,7 +83,7 @@ def replan(tx: Transaction, locked: Collection[Job], cut: int) -> None:
     ids = [job.id for job in locked]
     ahead = select(runs.c.job_id, func.max(runs.c.scheduled_at)).group_by(runs.c.job_id)
     ahead = ahead.where(runs.c.scheduled_at > cut, runs.c.origin == "schedule", tx.among(runs.c.job_id, ids))
-    kept = tx.pairs(by_index(ahead, runs, "runs_by_job")) if ids else {}
+    kept = tx.pairs(by_index(ahead, runs, "runs_once")) if ids else {}
     restart_schedules(tx, {job: kept.get(job.id, cut) for job in locked})
 
 

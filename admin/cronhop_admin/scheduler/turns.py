@@ -5,35 +5,26 @@ from collections.abc import Collection, Mapping
 from sqlalchemy import func, select
 
 from cronhop_admin.scheduler.waits import EARLIEST_GRANT_MS, excuse, release
-from cronhop_admin.store.records import Run, by_index, read_open_runs
+from cronhop_admin.store.records import TURN, Run, by_index, read_open_runs, select_runs
 from cronhop_admin.store.tables import runs
-from cronhop_admin.store.transaction import Query, Transaction, select_records
+from cronhop_admin.store.transaction import Transaction
 from cronhop_schemas.states import OPEN
 
-_TURNS = by_index(select(runs.c.job_id, func.min(runs.c.turn).label("turn")), runs, "runs_by_turn")
-
-
-def _turns(tx: Transaction, job_ids: Collection[int]) -> Query:
-    open_and_due = (
-        tx.among(runs.c.state, OPEN),
-        tx.among(runs.c.job_id, job_ids),
-        runs.c.turn <= tx.now + EARLIEST_GRANT_MS,
-    )
-    return _TURNS.where(*open_and_due).group_by(runs.c.job_id)
+_TURNS = by_index(select(runs.c.job_id, func.min(TURN)), runs, "runs_by_turn").group_by(runs.c.job_id)
 
 
 def current_turns(tx: Transaction, job_ids: Collection[int]) -> dict[int, int]:
     """The lowest turn of each job that has a run under way or due."""
-    return tx.pairs(_turns(tx, job_ids)) if job_ids else {}
+    due = tx.among(runs.c.state, OPEN), tx.among(runs.c.job_id, job_ids), TURN <= tx.now + EARLIEST_GRANT_MS
+    return tx.pairs(_TURNS.where(*due)) if job_ids else {}
 
 
 def next_in_turn(tx: Transaction, job_ids: Collection[int]) -> list[Run]:
     """The pending runs that nothing is ahead of."""
-    if not job_ids:
+    if not (turns := current_turns(tx, job_ids)):
         return []
-    turns = _turns(tx, job_ids).subquery()
-    in_turn = (runs.c.state == "pending") & (runs.c.job_id == turns.c.job_id) & (runs.c.turn == turns.c.turn)
-    return tx.fetch(Run, by_index(select_records(Run, runs).join(turns, in_turn), runs, "runs_by_turn"))
+    in_turn = tx.among_pairs(runs.c.job_id, runs.c.turn, turns.items())
+    return tx.fetch(Run, select_runs("runs_by_turn").where(runs.c.state == "pending", in_turn))
 
 
 def pass_turn(tx: Transaction, excused_until: Mapping[int, int]) -> None:

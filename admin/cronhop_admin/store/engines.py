@@ -83,6 +83,8 @@ def _prepare_mysql(connection: Any, _record: object) -> None:
     else:
         # MySQL has no timeout for idle transactions alone, so idle connections end too, and the pool replaces them.
         variables |= {"wait_timeout": FROZEN_SECONDS}
+        # A long IN list would become a scan of the table.
+        variables |= {"range_optimizer_max_mem_size": 0}
     with connection.cursor() as cursor:
         cursor.execute("SET SESSION " + ", ".join(f"{name} = {value}" for name, value in variables.items()))
 

@@ -21,6 +21,10 @@ Fire = tuple[int, int, Origin, int]
 HOLDING = 0
 """The turn of a run whose fire has started, and so holds its job."""
 
+TURN = runs.c.turn + 0
+"""The turn, for filtering a job's open runs. `+ 0` keeps it out of the index lookup: an inexact lookup that finds
+nothing walks on through every deleted entry behind it, and a batch of those takes quadratic time."""
+
 _decode_definition = msgspec.json.Decoder(JobDefinition).decode
 
 
@@ -218,9 +222,8 @@ def read_fires(tx: Transaction, fires: Collection[Fire]) -> list[Run]:
     """Every attempt at every shard of the fires."""
     if not fires:
         return []
-    times, job_ids = {fire[0] for fire in fires}, {fire[1] for fire in fires}
-    statement = select_runs("runs_once").where(tx.among(runs.c.scheduled_at, times), tx.among(runs.c.job_id, job_ids))
-    return [run for run in tx.fetch(Run, statement) if run.fire in fires]
+    at_their_times = tx.among_pairs(runs.c.scheduled_at, runs.c.job_id, {fire[:2] for fire in fires})
+    return [run for run in tx.fetch(Run, select_runs("runs_once").where(at_their_times)) if run.fire in fires]
 
 
 def lock_runs(tx: Transaction, ids: Collection[int], app_id: int | None = None) -> tuple[Jobs, list[Run]]:

@@ -5,7 +5,7 @@ from functools import cache
 from typing import Any, Literal, TypeVar
 
 import msgspec
-from sqlalchemy import ColumnElement, Connection, Select, Table, bindparam, false, func, select
+from sqlalchemy import ColumnElement, Connection, Select, Table, bindparam, false, func, select, tuple_
 from sqlalchemy.types import NullType
 
 from cronhop_admin.settings import Settings
@@ -53,9 +53,16 @@ class Transaction:
     def among(self, column: ColumnElement[Any], values: Collection[int] | Collection[str]) -> ColumnElement[bool]:
         """`column IN values`, as one bound parameter however many values there are."""
         if self._connection.dialect.name == "sqlite":
-            listed = func.json_each(msgspec.json.encode(list(values)).decode()).table_valued("value")
-            return column.in_(select(listed.c.value))
+            return column.in_(select(_json_values(values)))
         return column.bool_op("IN")(bindparam(None, tuple(values), NullType())) if values else false()
+
+    def among_pairs(
+        self, first: ColumnElement[Any], second: ColumnElement[Any], pairs: Collection[tuple[int, int]]
+    ) -> ColumnElement[bool]:
+        if self._connection.dialect.name == "sqlite":
+            pair = _json_values(pairs)
+            return tuple_(first, second).in_(select(func.json_extract(pair, "$[0]"), func.json_extract(pair, "$[1]")))
+        return func.ROW(first, second).bool_op("IN")(bindparam(None, tuple(pairs), NullType())) if pairs else false()
 
     def fetch(self, record: type[R], statement: Query) -> list[R]:
         """Run a statement that began as `select_records(record, ...)`."""
@@ -74,6 +81,10 @@ class Transaction:
 
     def update(self, table: Table, columns: Sequence[str], rows: bulk.Rows) -> None:
         bulk.update(self._connection, table, columns, rows)
+
+
+def _json_values(values: Collection[object]) -> ColumnElement[Any]:
+    return func.json_each(msgspec.json.encode(list(values)).decode()).table_valued("value").c.value
 
 
 @cache

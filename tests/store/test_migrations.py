@@ -1,0 +1,61 @@
+import subprocess
+
+import pytest
+from alembic.autogenerate import compare_metadata
+from alembic.migration import MigrationContext
+from sqlalchemy import text
+
+from cronhop_admin.settings import Settings
+from cronhop_admin.store import tables
+from cronhop_admin.store.database import Database
+from cronhop_admin.store.engines import parse_url
+from cronhop_admin.store.migrate import migrate
+from cronhop_schemas.errors import Conflict
+from tests.support.cluster import CRONHOP, clean_environment
+
+
+@pytest.fixture
+def empty(empty_url):
+    database = Database(parse_url(empty_url), Settings())
+    yield database
+    database.close()
+
+
+def differences(database):
+    with database.connect() as connection:
+        context = MigrationContext.configure(connection, opts={"version_table": "cronhop_version"})
+        return compare_metadata(context, tables.metadata)
+
+
+def sql(database, statement):
+    database.transact(lambda tx: tx.execute(text(statement)))
+
+
+def test_processes_that_start_together_make_the_declared_schema(empty, empty_url):
+    env = clean_environment(CRONHOP_DATABASE_URL=empty_url)
+    starting = [subprocess.Popen([CRONHOP, "token", "create", "x"], env=env, stdout=subprocess.PIPE) for _ in range(4)]
+    assert len({process.communicate()[0] for process in starting}) == 4
+    assert [process.returncode for process in starting] == [0] * 4
+    assert differences(empty) == []
+
+
+def test_a_migration_that_was_cut_short_is_finished(empty):
+    migrate(empty)
+    sql(empty, "DELETE FROM cronhop_version")
+    sql(empty, "DROP TABLE tokens")
+    sql(empty, "DROP INDEX runs_by_wait" + (" ON runs" if empty.engine.dialect.name == "mysql" else ""))
+    migrate(empty)
+    assert differences(empty) == []
+
+
+def test_a_newer_schema_is_refused(empty):
+    migrate(empty)
+    sql(empty, "UPDATE cronhop_version SET version_num = '9999'")
+    with pytest.raises(Conflict, match="schema 9999, which is newer"):
+        migrate(empty)
+
+
+def test_someone_elses_table_is_left_alone(empty):
+    sql(empty, "CREATE TABLE jobs (title TEXT)")
+    with pytest.raises(Conflict, match="a database of its own"):
+        migrate(empty)
