@@ -1,5 +1,6 @@
 """Reads a YAML job file so that every value is the text that was typed, and every problem has a line."""
 
+import re
 from collections.abc import Iterator
 from pathlib import Path as FilePath
 from typing import Any
@@ -12,6 +13,13 @@ from cronhop_schemas.job import AppJobs
 from cronhop_schemas.validation import read_documents
 
 _MOST_PROBLEMS = 200
+_SLIPS = {
+    r"^ *\t": "indent with spaces, not tabs",
+    r"^```": "remove the Markdown fence",
+    "(^|:) *[\u00a0\u3000]": "there is a no-break or wide space where a plain one is needed",
+    "^[ -]*\\w+\uff1a": "there is a wide colon where a plain one and a space are needed",
+    r": [*@]": "put a value that starts with * or @ in quotes",
+}
 
 
 class JobFile:
@@ -62,8 +70,7 @@ class JobFile:
                     documents += [] if document is None else [document]
         except yaml.MarkedYAMLError as error:
             line = error.problem_mark.line + 1 if error.problem_mark else 1
-            hint = "; put a value that starts with * or @ in quotes" if _needs_quotes(error, content) else ""
-            raise Invalid(f"{self.name}:{line}: not valid YAML: {error.problem} {error.context or ''}{hint}") from None
+            raise Invalid(f"{self.name}:{line}: not valid YAML: {_cause(error, content, line)}") from None
         except yaml.reader.ReaderError as error:
             line = content.count(b"\n", 0, error.position) + 1
             raise Invalid(f"{self.name}:{line}: {error.reason}; save the file as UTF-8 text") from None
@@ -127,7 +134,8 @@ class JobFile:
         return Invalid(f"{self.name}:{self._line(path)}: {message}")
 
 
-def _needs_quotes(error: yaml.MarkedYAMLError, content: bytes) -> bool:
-    mark = error.context_mark
-    line = content.splitlines()[mark.line : mark.line + 1] if mark else []
-    return any(b": *" in text or b": @" in text for text in line)
+def _cause(error: yaml.MarkedYAMLError, content: bytes, line: int) -> str:
+    """YAML notices some slips a line or two late, and words them poorly."""
+    nearby = b"\n".join(content.splitlines()[max(0, line - 3) : line]).decode(errors="replace")
+    hint = next((f"; {hint}" for pattern, hint in _SLIPS.items() if re.search(pattern, nearby, re.MULTILINE)), "")
+    return f"{error.problem} {error.context or ''}".rstrip() + hint

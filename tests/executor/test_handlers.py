@@ -35,7 +35,8 @@ class Unprintable:
 
 def test_what_a_run_tells_its_handler():
     def describe(run):
-        return f"{run.job} {run.scheduled_at} {run.params} {run.attempt} {run.shard_index}/{run.shard_total} {run.cancelled}"
+        shard = f"{run.shard_index}/{run.shard_total}"
+        return f"{run.job} {run.scheduled_at} {run.params} {run.attempt} {shard} {run.cancelled}"
 
     finished = outcome(
         describe, "eu", scheduled_at=datetime(2031, 1, 1, tzinfo=UTC), attempt=2, shard_index=1, shard_total=3

@@ -125,7 +125,7 @@ def test_every_problem_comes_at_once_with_its_line():
         ("script: echo", "needs one of the handlers builtin:shell"),
         ("children: report", "expected a list"),
         ("params: " + "[" * 50 + "]" * 50, "nested deeper than the limit"),
-        ("\tretries: 1", "not valid YAML"),
+        ("\tretries: 1", "indent with spaces"),
     ],
     ids=lambda value: value[:24],
 )
