@@ -14,9 +14,21 @@ _LEVELS = ("debug", "info", "warning", "error")
 def set_up_logging() -> None:
     """This does nothing if the user's module has set up logging already."""
     level = setting("CRONHOP_LOG_LEVEL", _parse_level, "info")
-    logging.basicConfig(level=level, format="%(asctime)s %(levelname)s %(name)s: %(message)s")
+    handler = logging.StreamHandler()
+    handler.setFormatter(setting("CRONHOP_LOG_FORMAT", _formatter, "text"))
+    logging.basicConfig(level=level, handlers=[handler])
     for chatty in ("alembic", "amqp", "kombu", "waitress"):
         logging.getLogger(chatty).setLevel(logging.WARNING)
+
+
+def _formatter(name: str) -> logging.Formatter:
+    if name == "text":
+        return logging.Formatter("%(asctime)s %(levelname)s %(name)s: %(message)s")
+    if name != "json":
+        raise Invalid(f"expected text or json, found {quoted(name)}")
+    from pythonjsonlogger.json import JsonFormatter
+
+    return JsonFormatter(["levelname", "name", "message"], timestamp=True, rename_fields={"levelname": "level"})
 
 
 def _parse_level(text: str) -> str:

@@ -3,8 +3,8 @@
 from dataclasses import dataclass, fields
 
 from cronhop_schemas.errors import Invalid
-from cronhop_schemas.settings import setting
-from cronhop_schemas.times import DAY, SECOND, parse_duration
+from cronhop_schemas.settings import parse_http_url, setting
+from cronhop_schemas.times import DAY, HOUR, SECOND, parse_duration
 
 
 @dataclass(frozen=True)
@@ -14,6 +14,9 @@ class Settings:
     evict_after: int = 90 * SECOND
     misfire_grace: int = 60 * SECOND
     retention: int = 30 * DAY
+    alert_reminder: int = HOUR
+    public_url: str = ""
+    """Where users reach the dashboard, with no slash at the end."""
 
     def __post_init__(self) -> None:
         if self.evict_after < 2 * self.heartbeat_interval:
@@ -23,6 +26,11 @@ class Settings:
 
     @classmethod
     def from_environment(cls) -> "Settings":
+        durations = {
+            each.name: setting(f"CRONHOP_{each.name.upper()}", parse_duration, f"{each.default}ms")
+            for each in fields(cls)
+            if each.type is int
+        }
         return cls(
-            *(setting(f"CRONHOP_{each.name.upper()}", parse_duration, f"{each.default}ms") for each in fields(cls))
+            **durations, public_url=setting("CRONHOP_PUBLIC_URL", lambda text: text and parse_http_url(text), "")
         )

@@ -2,6 +2,7 @@
 
 import ctypes
 import json
+import logging
 import threading
 import traceback
 from collections.abc import Awaitable, Callable
@@ -29,11 +30,12 @@ class Handler(NamedTuple):
 class Interrupter:
     """Raises `Cancelled` in a thread, but only while that thread is inside the handler."""
 
-    __slots__ = ("_lock", "_thread")
+    __slots__ = ("_lock", "_thread", "was_used")
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._thread: int | None = None
+        self.was_used = False
 
     def call(self, function: HandlerFunction, run: Run) -> object:
         try:
@@ -48,11 +50,21 @@ class Interrupter:
         with self._lock:
             thread, self._thread = self._thread, None
             if thread is not None:
+                self.was_used = True
                 ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(thread), ctypes.py_object(Cancelled))
 
 
 def _receive_interrupt() -> None:
     """Python delivers a pending exception on entering a function. So it lands here, and not in what follows."""
+
+
+def _release_logging_locks() -> None:
+    """`logging` takes its locks just outside `try`, so an interrupt can leave one held, and all logging blocked."""
+    module = vars(logging)
+    for lock in (module["_lock"], *(getattr(handler(), "lock", None) for handler in list(module["_handlerList"]))):
+        with suppress(RuntimeError):  # this thread does not hold it
+            while lock:
+                lock.release()
 
 
 class Caller:
@@ -68,6 +80,9 @@ class Caller:
                 value = self.finish(value, run)
         except BaseException as error:
             return False, limits.clip(_explain(error), limits.RESULT_BYTES) or None
+        finally:
+            if interrupter.was_used:
+                _release_logging_locks()
         return True, None if value is None else limits.clip(_as_text(value), limits.RESULT_BYTES)
 
     def finish(self, value: object, run: Run | None = None) -> object:
@@ -103,8 +118,12 @@ def _as_text(value: object) -> str:
 def _explain(error: BaseException) -> str:
     if isinstance(error, Failure):
         return _as_text(error)
-    report = traceback.TracebackException.from_exception(error)
-    report.stack[:] = [frame for frame in report.stack if not frame.filename.startswith(_PLUMBING)]
-    if isinstance(error, Cancelled) and not report.stack:
+    frames = [frame for frame in traceback.extract_tb(error.__traceback__) if not frame.filename.startswith(_PLUMBING)]
+    if isinstance(error, Cancelled) and not frames:
         return ""
-    return "".join(report.format()).rstrip()
+    with suppress(BaseException):  # an exception with a `__getattr__` of its own can break this
+        report = traceback.TracebackException.from_exception(error)
+        report.stack[:] = frames
+        return "".join(report.format()).rstrip()
+    stack = "".join(traceback.format_list(frames))
+    return f"Traceback (most recent call last):\n{stack}{type(error).__name__}: {_as_text(error)}"

@@ -1,9 +1,12 @@
 """Errors whose text is written for the user and is shown without a traceback."""
 
+import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
 Path = tuple[str | int, ...]
+
+CONTROLS = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]|\r(?!\n)")
 
 
 class CronhopError(Exception):
@@ -16,6 +19,10 @@ class Unavailable(CronhopError):
 
 class Refused(CronhopError):
     """A service turned down the credentials."""
+
+
+class Forbidden(Refused):
+    """The caller is known, and lacks the right."""
 
 
 class NotFound(CronhopError):
@@ -53,6 +60,11 @@ def quoted(value: object) -> str:
     """A user's value, made short and printable for a message."""
     text = repr(value)
     return text if len(text) <= 80 else f"{text[:76]}...{text[-1]}"
+
+
+def printable(text: str) -> str:
+    """Show control characters instead of letting them drive a terminal or turn the text around."""
+    return CONTROLS.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
 def suggestion(typed: str, known: Iterable[str]) -> str:

@@ -56,6 +56,8 @@ class JobDefinition(Struct, frozen=True, omit_defaults=True, gc=False):
     retries: Annotated[int, Meta(ge=0, le=limits.RETRIES)] = 0
     retry_delay: Text = "10s"
     pause_after_failures: Annotated[int, Meta(ge=1, le=1_000_000)] | None = None
+    alert_if_waiting: Text = "10m"
+    alert_if_running: Text | None = None
     children: Annotated[tuple[Text, ...], Meta(max_length=limits.CHILDREN)] = ()
 
     paused: bool | None = None

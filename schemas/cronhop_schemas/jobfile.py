@@ -1,10 +1,13 @@
 """Reads a YAML job file so that every value is the text that was typed, and every problem has a line."""
 
 import re
+import sys
 from collections.abc import Iterator
+from contextlib import nullcontext
 from pathlib import Path as FilePath
 from typing import Any
 
+import msgspec
 import yaml
 
 from cronhop_schemas import limits
@@ -43,8 +46,9 @@ class JobFile:
 
     @classmethod
     def open(cls, path: FilePath) -> "JobFile":
+        """`-` is standard input."""
         try:
-            with path.open("rb") as file:
+            with nullcontext(sys.stdin.buffer) if str(path) == "-" else path.open("rb") as file:
                 return cls(str(path), file.read(limits.JOB_FILE_BYTES + 1))
         except OSError as error:
             raise Invalid(f"{path}: {error.strerror}") from None
@@ -132,6 +136,32 @@ class JobFile:
 
     def _refuse(self, path: Path, message: str) -> Invalid:
         return Invalid(f"{self.name}:{self._line(path)}: {message}")
+
+
+class _Dumper(yaml.CSafeDumper):
+    """Writes text of several lines as a block, where YAML can."""
+
+    def represent_text(self, text: str) -> yaml.ScalarNode:
+        return self.represent_scalar("tag:yaml.org,2002:str", text, style="|" if "\n" in text else None)
+
+
+_Dumper.add_representer(str, _Dumper.represent_text)
+
+
+def dump(documents: list[object]) -> str:
+    """Write documents as a job file that reads back the same."""
+    return yaml.dump_all(documents, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=2**30)
+
+
+def json_schema() -> dict[str, Any]:
+    """For editors. They read `params: 7` as a number, where cronhop reads text, so text fields take either."""
+    definitions = msgspec.json.schema(AppJobs)["$defs"]
+    for each in definitions.values():
+        each |= {"additionalProperties": False}
+    for field in ("name", "handler", "description", "owner", "params"):
+        definitions["JobDefinition"]["properties"][field]["type"] = ["string", "number", "boolean", "null"]
+    document = definitions.pop("AppJobs") | {"title": "cronhop job file", "patternProperties": {"^x-": {}}}
+    return {"$schema": "https://json-schema.org/draft/2020-12/schema", **document, "$defs": definitions}
 
 
 def _cause(error: yaml.MarkedYAMLError, content: bytes, line: int) -> str:

@@ -23,6 +23,19 @@ def read(model: type[S], raw: object, checks: Mapping[str, Check] | None = None)
     return model(**values)
 
 
+def check(value: object, **checks: Check) -> None:
+    """Apply checks to the fields of a value that has its types already. A field that is None is passed over."""
+    problems = []
+    for field, check_field in checks.items():
+        try:
+            if (given := getattr(value, field)) is not None:
+                check_field(given)
+        except Invalid as error:
+            problems += error.under(field)
+    if problems:
+        raise Invalid(problems)
+
+
 def read_fields(model: type[S], raw: object, checks: Mapping[str, Check]) -> tuple[dict[str, Any], list[Problem]]:
     """The fields that are sound, and the problems of the rest. Numbers and booleans may come as text; null is unset."""
     if not isinstance(raw, dict):
@@ -34,7 +47,8 @@ def read_fields(model: type[S], raw: object, checks: Mapping[str, Check]) -> tup
             if key not in fields:
                 raise Invalid(f"unknown field{suggestion(str(key), fields)}")
             if value is not None:
-                value = _convert(value, *fields[key])
+                annotation, kind, reader = fields[key]
+                value = reader(value) if reader else _convert(value, annotation, kind)
                 if key in checks:
                     checks[key](value)
                 values[key] = value
@@ -45,10 +59,17 @@ def read_fields(model: type[S], raw: object, checks: Mapping[str, Check]) -> tup
 
 
 @cache
-def _fields(model: type[msgspec.Struct]) -> tuple[dict[str, tuple[Any, inspect.Type]], list[str]]:
+def _fields(model: type[msgspec.Struct]) -> tuple[dict[str, tuple[Any, inspect.Type, Any]], list[str]]:
     fields = msgspec.structs.fields(model)
-    types = {field.name: (field.type, _without_none(inspect.type_info(field.type))) for field in fields}
+    types = {
+        field.name: (field.type, _without_none(inspect.type_info(field.type)), _reader(field.type)) for field in fields
+    }
     return types, [field.name for field in fields if field.required]
+
+
+def _reader(annotation: Any) -> Check | None:
+    """A field annotated with a function, as in `Annotated[JobDefinition, read_job]`, is read by that function."""
+    return next(filter(callable, getattr(annotation, "__metadata__", ())), None)
 
 
 def _without_none(kind: inspect.Type) -> inspect.Type:
@@ -92,7 +113,7 @@ def _expectation(kind: inspect.Type) -> str:
         case inspect.StrType(max_length=length):
             return f"text of at most {length:,} characters" if length else "text"
         case inspect.CollectionType(max_length=int(length), item_type=item):
-            return f"a list of at most {length:,} items, each {_expectation(item)}"
+            return f"a list of {kind.min_length or 0} to {length:,} items, each {_expectation(item)}"
         case inspect.CollectionType():
             return "a list"
     return "another kind of value"

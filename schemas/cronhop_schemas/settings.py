@@ -1,6 +1,7 @@
 """Reads settings from the environment. docs/settings.md lists them."""
 
 import os
+import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import TypeVar
@@ -10,14 +11,17 @@ from cronhop_schemas.errors import Invalid, quoted, suggestion
 T = TypeVar("T")
 
 KNOWN = (
+    "CRONHOP_ALERT_REMINDER",
     "CRONHOP_BROKER_URL",
     "CRONHOP_DATABASE_URL",
     "CRONHOP_DRAIN_TIMEOUT",
     "CRONHOP_EVICT_AFTER",
     "CRONHOP_HEARTBEAT_INTERVAL",
+    "CRONHOP_LOG_FORMAT",
     "CRONHOP_LOG_LEVEL",
     "CRONHOP_MISFIRE_GRACE",
     "CRONHOP_MONITOR_INTERVAL",
+    "CRONHOP_PUBLIC_URL",
     "CRONHOP_RETENTION",
     "CRONHOP_RUN_LOG_MB",
     "CRONHOP_RUN_LOG_RETENTION",
@@ -47,6 +51,12 @@ def whole_number(low: int, high: int) -> Callable[[object], int]:
         return int(text)
 
     return parse
+
+
+def parse_http_url(text: str) -> str:
+    if not re.fullmatch(r"https?://[^\s/@?#]+(/[\w./~-]*)?", text, re.ASCII):
+        raise Invalid("expected a URL like http://127.0.0.1:8080")
+    return text.rstrip("/")
 
 
 def misspelled() -> list[str]:

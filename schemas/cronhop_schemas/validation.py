@@ -1,7 +1,7 @@
 """Checks job definitions for everything that can be known without the database."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Annotated, Any
 
 from msgspec import Struct
 
@@ -19,8 +19,10 @@ class _Document(Struct):
     jobs: list[Any] = []
 
 
-def read_documents(raw: list[object]) -> list[AppJobs]:
+def read_documents(raw: object) -> list[AppJobs]:
     """Check the documents of a job file. Each problem's path starts with the index of its document."""
+    if not isinstance(raw, list):
+        raise Invalid("expected a list")
     documents, problems, seen = [], [], set()
     for number, document in enumerate(raw):
         values, faults = read_fields(_Document, document, {"app": names.check_app_name})
@@ -51,6 +53,10 @@ def read_job(raw: object) -> JobDefinition:
     if problems:
         raise Invalid(problems)
     return job
+
+
+CheckedJob = Annotated[JobDefinition, read_job]
+CheckedDocuments = Annotated[list[AppJobs], read_documents]
 
 
 def check_params(text: str) -> None:
@@ -95,6 +101,8 @@ _CHECKS: dict[str, Check] = {
     "script": lambda source: _check_size(source, limits.SCRIPT_BYTES),
     "timeout": parse_duration,
     "retry_delay": parse_duration,
+    "alert_if_waiting": parse_duration,
+    "alert_if_running": parse_duration,
     "children": _check_children,
 }
 

@@ -47,7 +47,8 @@ def test_pause_resume_and_a_trigger_with_other_parameters_on_a_chosen_executor(r
     chosen = running.executors[1].id
     run = running.wait_for(running.cli_json("jobs", "trigger", job, "--params", "特别", "--executor", chosen)["id"])
     assert (run["result"], run["executor"]) == ("特别", chosen)
-    assert running.cli_json("jobs", "resume", job)["next_fire_at"].endswith("-01-01T00:00:00Z")
+    assert running.cli("jobs", "resume", job).stdout == f"resumed {job}\n"
+    assert running.cli_json("jobs", "show", job)["next_fire_at"].endswith("-01-01T00:00:00Z")
 
 
 def test_every_delay_and_at(running):
@@ -172,9 +173,8 @@ def test_backfill_and_totals(running):
     job = f"{running.app}/daily"
     assert running.cli("jobs", "backfill", job, "--from", first, "--to", last).stdout == "created 3 runs\n"
     assert [run["scheduled_at"][11:] for run in ended(running, "daily", 3)] == ["16:00:00Z"] * 3
-    assert [(each["state"], each["total"]) for each in running.cli_json("runs", "totals", "--job", job)] == [
-        ("succeeded", 1)
-    ] * 3
+    totals = running.cli_json("runs", "totals", "--app", running.app)
+    assert [(each["state"], each["total"]) for each in totals[:3]] == [("succeeded", 1)] * 3
 
 
 def test_many_runs_with_the_largest_parameters_and_results(running):

@@ -261,3 +261,27 @@ def test_handlers_that_could_not_work_are_refused():
         with pytest.raises(Invalid, match=cause):
             register()
     assert executor.handlers == {}
+
+
+def test_an_exception_that_breaks_the_traceback_module_still_ends_its_run():
+    class ApiError(Exception):
+        def __getattr__(self, name):
+            return {}[name]
+
+    def call_api(run):
+        raise ApiError("quota")
+
+    assert outcome(call_api).result.endswith("ApiError: quota")
+
+
+def test_an_interrupt_leaves_no_logging_lock_held():
+    handler = logging.StreamHandler()
+
+    def caught_just_after_acquiring(run):
+        handler.acquire()
+        while True:
+            time.sleep(0.01)
+
+    assert outcome(caught_just_after_acquiring, timeout=0.01).state == "timed_out"
+    assert handler.lock.acquire(timeout=5)
+    handler.release()

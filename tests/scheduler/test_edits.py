@@ -3,7 +3,7 @@
 import pytest
 
 from cronhop_admin.scheduler import planner
-from cronhop_admin.services import jobs
+from cronhop_admin.services import editing, jobs
 from cronhop_admin.store import tables
 from cronhop_schemas.errors import Invalid, NotFound
 from cronhop_schemas.messages import Claim
@@ -22,7 +22,7 @@ def test_an_unchanged_apply_does_nothing(world):
     before = world.runs(planned=True), world.do(lambda tx: tx.execute(tables.jobs.select()).all())
     world.clock.time += 300
     applied = world.apply(JOB)
-    assert (applied.created, applied.updated, applied.unchanged) == ([], [], 1)
+    assert (applied.created, applied.updated, applied.unchanged) == (0, 0, 1)
     assert (world.runs(planned=True), world.do(lambda tx: tx.execute(tables.jobs.select()).all())) == before
 
 
@@ -88,7 +88,7 @@ def test_resuming_waits_for_the_next_slot_and_a_paused_job_fires_by_hand(world):
 
 def test_a_file_undoes_a_pause_only_if_it_says_so(world):
     def is_paused():
-        return world.do(jobs.get_job, "app/job").paused
+        return world.serve(jobs.get_job, "app/job").paused
 
     world.apply(JOB | {"start_paused": True})
     assert is_paused()
@@ -111,7 +111,7 @@ def test_apply_is_all_or_nothing_and_leaves_other_jobs_alone(world):
     with pytest.raises(Invalid, match="can never fire"):
         world.apply(JOB | {"params": "x"}, {"name": "past", "handler": "quick", "at": "2029-01-01T00:00:00Z"})
     world.apply({"name": "other", "handler": "quick"})
-    listed = world.do(jobs.list_jobs, jobs.JobQuery()).items
+    listed = world.serve(jobs.list_jobs, jobs.JobQuery()).items
     assert [(job.job, job.definition.params) for job in listed] == [("app/job", ""), ("app/other", "")]
 
 
@@ -120,7 +120,7 @@ def test_a_schedule_that_has_run_out_does_not_block_its_file(world):
     world.executor("a")
     world.apply(once)
     world.advance(10)
-    assert world.apply(once | {"owner": "billing"}, JOB).updated == ["app/once"]
+    assert world.apply(once | {"owner": "billing"}, JOB).updated == 1
     world.advance(6)
     assert (seconds(world, "once"), world.states("once")) == ([2], ["succeeded"])
 
@@ -158,7 +158,7 @@ def test_names_differ_by_case_and_accent_on_every_database(world):
     for name in spellings:
         world.trigger(name)
     world.settle()
-    assert [job.name for job in world.do(jobs.list_jobs, jobs.JobQuery()).items] == sorted(spellings)
+    assert [job.name for job in world.serve(jobs.list_jobs, jobs.JobQuery()).items] == sorted(spellings)
     assert [run.result for run in world.runs()] == [f"{name} 🎉 \0'\"\\%s" for name in spellings]
     with pytest.raises(NotFound):
         world.trigger("report ")
@@ -175,10 +175,10 @@ def test_a_job_that_cannot_be_evaluated_is_reported_blocks_no_other_and_loses_no
 
     world.executor("a")
     world.apply(JOB | {"every": "10s"}, JOB | {"name": "healthy"})
-    sound = world.do(jobs.find_job, "app/job").row.definition
+    sound = world.serve(jobs.find_job, "app/job").row.definition
     store(damage)
     world.advance(12)
-    assert "cannot be evaluated" in world.do(jobs.get_job, "app/job").problem
+    assert "cannot be evaluated" in world.serve(jobs.get_job, "app/job").problem
     assert (world.states("job"), world.states("healthy")) == ([], ["succeeded"] * 12)
     store(sound)
     world.do(planner.retry_problems)
@@ -190,11 +190,63 @@ def test_scripts_keep_their_last_thirty_versions_and_roll_back(world):
     for number in range(1, 33):
         world.apply({"name": "job", "handler": "builtin:shell", "script": f"echo {number}\r\n"})
     assert world.apply({"name": "job", "handler": "builtin:shell", "script": "echo 32\n"}).unchanged == 1
-    assert [each.version for each in world.do(jobs.list_scripts, "app/job")] == list(range(32, 2, -1))
+    assert [each.version for each in world.serve(jobs.list_scripts, "app/job")] == list(range(32, 2, -1))
     with pytest.raises(NotFound, match="the last 30 are kept"):
-        world.do(jobs.roll_back, "app/job", jobs.RollbackRequest(2))
-    assert world.do(jobs.roll_back, "app/job", jobs.RollbackRequest(5)).version == 33
+        world.serve(editing.roll_back, "app/job", editing.RollbackRequest(2))
+    assert world.serve(editing.roll_back, "app/job", editing.RollbackRequest(5)).version == 33
     world.executor("a", handlers=["builtin:shell"])
     world.trigger("job")
     world.settle()
     assert world.starts[0].order.script == "echo 5\n"
+
+
+@pytest.mark.parametrize(("before", "after"), [({}, {"jitter": "30m"}), ({"jitter": "30m"}, {})])
+def test_changing_the_jitter_neither_doubles_nor_loses_a_fire(world, before, after):
+    daily = {"name": "job", "handler": "quick", "cron": "1 12 * * *"}
+    world.executor("a")
+    world.apply(daily | before)
+    world.advance(90, step=30)
+    world.apply(daily | after)
+    world.advance(1800, step=25)
+    assert world.states() == ["succeeded"]
+
+
+def test_a_delay_job_whose_fire_ended_while_it_could_not_be_evaluated_goes_on(world):
+    executor = world.executor("a")
+    world.apply({"name": "job", "handler": "slow", "delay": "1s"})
+    world.advance(2)
+    sound = world.serve(jobs.find_job, "app/job").row.definition
+    world.do(lambda tx: tx.execute(tables.jobs.update().values(definition="damaged")))
+    executor.finish(*executor.running)
+    world.settle()
+    world.do(lambda tx: tx.execute(tables.jobs.update().values(definition=sound)))
+    world.do(planner.retry_problems)
+    world.advance(2)
+    assert world.states() == ["succeeded", "running"]
+
+
+def test_deleting_keeps_history_cancels_what_waits_and_lets_the_name_be_used_again(world):
+    executor = world.executor("a")
+    world.apply(JOB | {"handler": "slow", "retries": 1})
+    world.advance(2.5)
+    world.serve(editing.delete_job, "app/job")
+    executor.finish(*executor.running, "failed")
+    world.advance(20, step=5)
+    assert (world.states(), world.serve(jobs.list_jobs, jobs.JobQuery()).items) == (["failed", "cancelled"], [])
+    assert world.apply(JOB).created == 1
+    world.advance(1)
+    assert world.states() == ["failed", "cancelled", "succeeded"]
+
+
+def test_prune_deletes_only_the_unnamed_jobs_of_the_files_apps_and_no_ones_child(world):
+    world.apply(JOB, JOB | {"name": "old"}, JOB | {"name": "wanted"})
+    world.apply(JOB | {"children": ["app/wanted"]}, app="other")
+    with pytest.raises(Invalid, match="app/wanted cannot be deleted while it is a child of other/job"):
+        world.apply(JOB, prune=True)
+    for dry_run in (True, False):
+        assert world.apply(JOB, JOB | {"name": "wanted"}, prune=True, dry_run=dry_run).deleted == 1
+    assert [job.job for job in world.serve(jobs.list_jobs, jobs.JobQuery()).items] == [
+        "app/job",
+        "app/wanted",
+        "other/job",
+    ]

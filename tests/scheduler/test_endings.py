@@ -5,7 +5,7 @@ from itertools import pairwise
 import pytest
 
 from cronhop_admin.scheduler import retention
-from cronhop_admin.services import firing, jobs, runs
+from cronhop_admin.services import firing, jobs, statistics
 from cronhop_schemas.errors import Conflict, Invalid
 from cronhop_schemas.messages import Heartbeat, Kill, Report
 from cronhop_schemas.times import DAY
@@ -170,13 +170,13 @@ def test_a_job_pauses_itself_after_failed_fires_in_a_row(world):
     executor = world.executor("a")
     world.apply(SLOW | {"every": "5s", "pause_after_failures": 2, "retries": 1, "retry_delay": "1s"})
     for outcome in ["failed", "failed", "succeeded", "failed", "failed", "failed", "failed"]:
-        assert not world.do(jobs.get_job, "app/job").paused
+        assert not world.serve(jobs.get_job, "app/job").paused
         while not executor.running:
             world.advance(0.5)
         executor.finish(*executor.running, outcome)
         world.settle()
     world.advance(20, step=5)
-    job = world.do(jobs.get_job, "app/job")
+    job = world.serve(jobs.get_job, "app/job")
     assert (job.pause_reason, len(world.runs(planned=True))) == ("paused itself after 2 failed fires in a row", 7)
 
 
@@ -210,7 +210,8 @@ def test_unknown_children_and_cycles_are_refused(world):
 def test_retention_removes_old_history_in_batches_and_keeps_its_totals(world, monkeypatch):
     def totals():
         return [
-            (str(each.day), each.state, each.total) for each in world.do(runs.list_totals, runs.TotalsQuery(days=99))
+            (str(each.day), each.state, each.total)
+            for each in world.serve(statistics.list_totals, statistics.TotalsQuery(days=99))
         ]
 
     monkeypatch.setattr(retention, "BATCH", 4)
@@ -220,10 +221,30 @@ def test_retention_removes_old_history_in_batches_and_keeps_its_totals(world, mo
     world.advance(11)
     world.clock.time += 29 * DAY
     assert world.do(retention.prune) is False
-    world.do(firing.backfill, "app/child", firing.BackfillRequest("2030-01-07T11:00:00Z", "2030-01-07T11:00:00Z"))
+    world.serve(firing.backfill, "app/child", firing.BackfillRequest("2030-01-07T11:00:00Z", "2030-01-07T11:00:00Z"))
     world.settle()
     before = totals()
     world.clock.time += 2 * DAY
     assert [world.do(retention.prune) for _ in range(3)] == [True, True, False]
     assert [run.id == still_running or run.origin for run in world.runs()] == ["backfill", True]
-    assert totals() == before == [("2030-01-07", "running", 1), ("2030-01-07", "succeeded", 11)]
+    assert totals() == before == [("2030-01-07", "succeeded", 11)]
+
+
+def test_a_lost_run_that_is_still_running_can_be_killed(world):
+    executor, run = start(world, retries=1, retry_delay="1h")
+    lose(world, executor)
+    world.kill(run)
+    executor.frozen = False
+    world.settle()
+    assert world.states("job") == ["killed", "cancelled"]
+
+
+def test_a_lost_backfill_is_not_taken_to_be_replaced_by_fires_that_ran_before_it(world):
+    executor, run = start(world, cron="0 0 * * *")
+    executor.finish(run)
+    world.serve(firing.backfill, "app/job", firing.BackfillRequest("2030-01-01", "2030-01-01"))
+    world.settle()
+    lose(world, executor)
+    executor.frozen = False
+    world.settle()
+    assert len(executor.running) == 1

@@ -8,7 +8,8 @@ import pytest
 from sqlalchemy import text
 
 from cronhop_admin.scheduler import dispatcher, grants, planner
-from cronhop_admin.services import definitions, jobs
+from cronhop_admin.services import definitions, editing, jobs
+from cronhop_admin.services.access import SERVER
 from cronhop_admin.store import engines
 from cronhop_admin.store.database import Database
 from cronhop_admin.store.records import read_apps, read_jobs
@@ -52,7 +53,8 @@ def test_two_planners_take_turns(world):
 @pytest.mark.parametrize("planner_first", [True, False])
 def test_an_edit_races_the_planner(world, planner_first):
     world.apply(JOB)
-    edit = partial(definitions.apply, documents=read_documents([{"app": "app", "jobs": [JOB | {"every": "2s"}]}]))
+    request = definitions.ApplyRequest(read_documents([{"app": "app", "jobs": [JOB | {"every": "2s"}]}]))
+    edit = partial(definitions.apply, actor=SERVER, request=request)
     race(world, *((planner.plan, edit) if planner_first else (edit, planner.plan)))
     world.do(planner.plan)
     assert planned(world) == [2, 4]
@@ -61,7 +63,7 @@ def test_an_edit_races_the_planner(world, planner_first):
 @pytest.mark.parametrize("planner_first", [True, False])
 def test_a_pause_races_the_planner(world, planner_first):
     def pause(tx):
-        jobs.set_paused(tx, "app/job", True)
+        editing.set_paused(tx, SERVER, editing.Selection(["app/job"]), True)
 
     world.apply(JOB)
     race(world, *((planner.plan, pause) if planner_first else (pause, planner.plan)))
@@ -97,7 +99,7 @@ def test_a_dispatcher_neither_waits_for_another_nor_repeats_its_offers(world):
 def test_a_deadlocked_transaction_is_run_again_and_sends_its_messages_once(world):
     world.executor("a")
     world.apply(JOB, JOB | {"name": "other"})
-    ids = [job.id for job in world.do(jobs.list_jobs, jobs.JobQuery()).items]
+    ids = [job.id for job in world.serve(jobs.list_jobs, jobs.JobQuery()).items]
     both_hold_one, tries = threading.Barrier(2), []
 
     def cross(order, tx):

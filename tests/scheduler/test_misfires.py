@@ -1,7 +1,7 @@
 import pytest
 
 from cronhop_admin.scheduler import planner
-from cronhop_admin.services import firing
+from cronhop_admin.services import executors, firing
 from cronhop_schemas.errors import Conflict, Invalid
 from tests.support.world import START
 
@@ -134,7 +134,7 @@ def test_a_missed_delay_fire_is_followed_by_the_next(world):
 
 
 def backfill(world, start, end, **more):
-    done = world.do(firing.backfill, "app/job", firing.BackfillRequest(start, end, **more))
+    done = world.serve(firing.backfill, "app/job", firing.BackfillRequest(start, end, **more))
     world.advance(0.5)
     return done.created, done.left_out
 
@@ -150,10 +150,39 @@ def test_a_backfill_runs_a_past_range_in_order_and_leaves_out_what_succeeded(wor
 
 def test_a_backfill_refuses_what_it_cannot_do(world):
     world.apply(JOB)
-    with pytest.raises(Invalid, match="44,640 fires, over the limit of 10,000"):
+    with pytest.raises(Invalid, match="more than the limit of 10,000"):
         backfill(world, "2029-12-01", "2029-12-31")
     with pytest.raises(Invalid, match="must start in the past"):
         backfill(world, "2031-01-01", "2031-01-02")
     world.apply({"name": "job", "handler": "quick"})
     with pytest.raises(Conflict, match="no cron, every or at"):
         backfill(world, "2029-12-01", "2029-12-02")
+
+
+def test_killing_the_first_fire_in_line_does_not_make_the_rest_misfire(world):
+    executor = world.executor("a", slots=1)
+    world.apply(JOB, {"name": "hog", "handler": "slow"})
+    hog = world.trigger("hog")
+    world.advance(250, step=10)
+    world.kill(world.runs("job")[0].id)
+    executor.finish(hog)
+    world.advance(1)
+    assert world.states("job") == ["cancelled"] + ["succeeded"] * 3
+
+
+def test_fires_behind_a_running_one_survive_a_spell_without_executors(world):
+    executor = world.executor("a")
+    world.apply(JOB | {"handler": "slow", "every": "20s"})
+    world.advance(125, step=5)
+    world.serve(executors.set_drained, "a", True)
+    world.advance(100, step=5)
+    assert (len(executor.running), world.states()) == (1, ["running"] + ["pending"] * 10)
+
+
+def test_fires_waiting_for_a_slot_are_not_swept_up_by_a_later_misfire(world):
+    world.executor("a", slots=1)
+    world.apply(JOB | {"handler": "slow", "overlap": "allow", "misfire": "skip"})
+    world.advance(238, step=14)
+    world.outage(70)
+    world.advance(1)
+    assert world.states() == ["running", "pending", "pending", "missed", "pending"]

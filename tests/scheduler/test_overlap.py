@@ -30,7 +30,7 @@ def test_past_a_hundred_waiting_only_scheduled_fires_are_skipped(world):
     assert world.states() == ["running"] + ["pending"] * 100 + ["skipped"] * 4
     assert world.runs()[-1].reason == "100 fires were already waiting"
     manual = world.trigger("job")
-    world.do(firing.backfill, "app/job", firing.BackfillRequest("2030-01-07T11:00:00Z", "2030-01-07T11:00:00Z"))
+    world.serve(firing.backfill, "app/job", firing.BackfillRequest("2030-01-07T11:00:00Z", "2030-01-07T11:00:00Z"))
     world.settle()
     assert (world.run(manual).state, world.runs()[0].state) == ("pending", "pending")
 
@@ -38,7 +38,7 @@ def test_past_a_hundred_waiting_only_scheduled_fires_are_skipped(world):
 def test_a_long_backfill_costs_no_scheduled_fire(world):
     world.executor("a")
     world.apply(JOB)
-    world.do(firing.backfill, "app/job", firing.BackfillRequest("2030-01-07T11:00:00Z", "2030-01-07T11:02:00Z"))
+    world.serve(firing.backfill, "app/job", firing.BackfillRequest("2030-01-07T11:00:00Z", "2030-01-07T11:02:00Z"))
     world.advance(3)
     assert world.states() == ["running"] + ["pending"] * 123
 
@@ -95,3 +95,27 @@ def test_allow_runs_fires_side_by_side_and_frees_those_that_were_queued(world):
     world.apply(JOB | {"overlap": "allow"})
     world.advance(1)
     assert world.states() == ["running"] * 3
+
+
+def test_fires_that_started_under_allow_take_turns_at_their_retries_under_queue(world):
+    executor = world.executor("a")
+    job = {"name": "job", "handler": "slow", "retries": 1}
+    world.apply(job | {"overlap": "allow"})
+    runs = world.trigger("job"), world.trigger("job")
+    world.settle()
+    world.apply(job)
+    for run in runs:
+        executor.finish(run, "failed")
+        world.advance(5)
+    world.advance(10)
+    assert len(executor.running) == 1
+    finish_running(world)
+    assert len(executor.running) == 1
+
+
+def test_replace_leaves_a_backfill_alone(world):
+    world.executor("a")
+    world.apply(JOB | {"overlap": "replace"})
+    world.serve(firing.backfill, "app/job", firing.BackfillRequest("2030-01-07T11:00:00Z", "2030-01-07T11:00:01Z"))
+    world.advance(2.5)
+    assert world.states() == ["running", "pending", "cancelled", "pending"]

@@ -174,3 +174,17 @@ def test_a_shard_granted_late_still_goes_before_an_older_backlog(world, abc):
     fire(world, 1)
     world.advance(2.5)
     assert shards(world) == [("a", 0, 3), ("b", 1, 3), ("c", 2, 3)]
+
+
+def test_a_waiting_shard_moves_when_an_edit_makes_its_executor_unfit(world):
+    hogs = [world.executor("a", ["slow"], slots=1), world.executor("b", ["slow", "quick"], slots=1)]
+    world.apply({"name": "hog", "handler": "slow", "route": "broadcast"})
+    define(world, "broadcast", "slow")
+    fire(world, 1, "hog"), fire(world, 1)
+    world.advance(1)
+    define(world, "broadcast", "quick")
+    world.advance(1)
+    for executor in hogs:
+        executor.finish(*executor.running)
+    world.advance(3)
+    assert world.states("job") == ["succeeded"] * 2

@@ -11,8 +11,9 @@ from types import SimpleNamespace
 from sqlalchemy import select
 
 from cronhop_admin.scheduler import backlog, courier, dispatcher, inbox, planner, probes, registry, stops
-from cronhop_admin.services import definitions, firing, jobs
+from cronhop_admin.services import definitions, editing, firing
 from cronhop_admin.services import runs as run_services
+from cronhop_admin.services.access import SERVER
 from cronhop_admin.store import tables
 from cronhop_admin.store.records import read_apps
 from cronhop_executor.agent import Agent
@@ -140,17 +141,21 @@ class World:
     def do(self, service, *arguments):
         return self.database.transact(lambda tx: service(tx, *arguments))
 
-    def apply(self, *listed, app="app"):
-        return self.do(definitions.apply, read_documents([{"app": app, "jobs": list(listed)}]))
+    def serve(self, service, *arguments):
+        return self.do(service, SERVER, *arguments)
+
+    def apply(self, *listed, app="app", **options):
+        documents = read_documents([{"app": app, "jobs": list(listed)}])
+        return self.serve(definitions.apply, definitions.ApplyRequest(documents, **options))
 
     def trigger(self, job, **request):
-        return self.do(firing.trigger, f"app/{job}", firing.TriggerRequest(**request))
+        return self.serve(firing.trigger, f"app/{job}", firing.TriggerRequest(**request)).id
 
     def pause(self, job, paused=True):
-        return self.do(jobs.set_paused, f"app/{job}", paused)
+        return self.serve(editing.set_paused, editing.Selection([f"app/{job}"]), paused)
 
     def kill(self, run_id):
-        return self.do(run_services.kill, run_id)
+        return self.serve(run_services.kill, run_id)
 
     def executor(self, name, handlers=("quick", "slow", "failing"), slots=32, app="app"):
         self.executors[name] = SimulatedExecutor(self, name, app, handlers, slots)

@@ -4,8 +4,7 @@ from typing import Any
 
 import click
 
-from cronhop_admin.cli import jobs, offline, registry, runs, servers
-from cronhop_admin.cli.output import printable
+from cronhop_admin.cli import files, jobs, offline, people, registry, runs, servers
 from cronhop_schemas import errors, settings
 
 _EXIT_CODES = {errors.Invalid: 2, errors.NotFound: 3, errors.Conflict: 4, errors.Refused: 5, errors.Unavailable: 6}
@@ -16,7 +15,7 @@ class _Main(click.Group):
         try:
             return super().invoke(ctx)
         except errors.CronhopError as error:
-            click.echo(f"error: {printable(str(error))}", err=True)
+            click.echo(f"error: {errors.printable(str(error))}", err=True)
             ctx.exit(next((code for kind, code in _EXIT_CODES.items() if isinstance(error, kind)), 1))
 
 
@@ -31,6 +30,6 @@ def main() -> None:
         raise errors.Invalid("\n".join(mistakes))
 
 
-for _module in (servers, jobs, runs, registry, offline):
+for _module in (servers, files, jobs, runs, registry, people, offline):
     for _command in _module.COMMANDS:
         main.add_command(_command)

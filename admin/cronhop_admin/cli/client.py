@@ -9,17 +9,27 @@ from urllib.parse import quote, urlencode
 
 from cronhop_admin.cli.output import Item
 from cronhop_schemas import errors, names
-from cronhop_schemas.settings import setting
+from cronhop_schemas.settings import parse_http_url, setting
 
 if TYPE_CHECKING:
     import urllib3
 
 _PAGE = 1000
-_ERRORS = {403: errors.Refused, 404: errors.NotFound, 409: errors.Conflict, 503: errors.Unavailable}
+_ERRORS = {
+    403: errors.Refused,
+    413: errors.Invalid,
+    404: errors.NotFound,
+    409: errors.Conflict,
+    503: errors.Unavailable,
+}
+
+
+def segment(name: str) -> str:
+    return quote(name, safe="", errors="replace")
 
 
 def job_path(job: str) -> str:
-    return "/jobs/{}/{}".format(*(quote(part, safe="") for part in names.split_job(job)))
+    return "/jobs/{}/{}".format(*map(segment, names.split_job(job)))
 
 
 def get(path: str, **query: object) -> Any:
@@ -41,12 +51,12 @@ def paged(path: str, limit: int | None, **query: object) -> Iterator[Item]:
             return
 
 
-def call(method: str, path: str, body: bytes | None = None) -> Any:
+def call(method: str, path: str, body: bytes | None = None, more_headers: dict[str, str] | None = None) -> Any:
     import urllib3
 
-    base = setting("CRONHOP_URL", _parse_url, "http://127.0.0.1:8080")
+    base = setting("CRONHOP_URL", parse_http_url, "http://127.0.0.1:8080")
     token = setting("CRONHOP_TOKEN", _parse_token, example="a token from `cronhop token create NAME`")
-    headers = {"Authorization": f"Bearer {token}", "Content-Type": "application/json"}
+    headers = {"Authorization": f"Bearer {token}", "Content-Type": "application/json", **(more_headers or {})}
     try:
         response = _pool().request(method, f"{base}/api/v1{path}", body=body, headers=headers)
     except urllib3.exceptions.HTTPError as error:
@@ -73,12 +83,6 @@ def _pool() -> "urllib3.PoolManager":
     import urllib3
 
     return urllib3.PoolManager(retries=False, timeout=urllib3.Timeout(connect=10, read=300))
-
-
-def _parse_url(text: str) -> str:
-    if not re.fullmatch(r"https?://[^\s/@?#]+(/[^\s@?#]*)?", text):
-        raise errors.Invalid("expected a URL like http://127.0.0.1:8080")
-    return text.rstrip("/")
 
 
 def _parse_token(text: str) -> str:

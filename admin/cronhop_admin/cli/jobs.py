@@ -1,35 +1,15 @@
-"""Commands that define jobs and act on them."""
+"""Commands that look at jobs and act on them."""
 
-from pathlib import Path
+import json
 
 import click
 
 from cronhop_admin.cli import client
 from cronhop_admin.cli.output import Columns, Item, echo_fields, echo_item, echo_list, json_option, list_options, when
-from cronhop_schemas.errors import Invalid
+from cronhop_admin.cli.runs import report_fire, wait_option
+from cronhop_schemas import names
 
 _job_argument = click.argument("job", metavar="APP/NAME")
-
-
-@click.command()
-@click.argument("file", type=click.Path(path_type=Path))
-@json_option
-def apply(file: Path, as_json: bool) -> None:
-    """Create or update the jobs in a job file.
-
-    All of them are saved, or none. Jobs that the file does not name are left alone.
-    """
-    import msgspec
-
-    from cronhop_schemas.jobfile import JobFile
-
-    job_file = JobFile.open(file)
-    try:
-        applied = client.call("POST", "/apply", msgspec.json.encode({"documents": job_file.documents}))
-    except Invalid as error:
-        raise (job_file.explain(error.problems) if error.problems[0].path else error) from None
-    summary = f"{len(applied['created'])} created, {len(applied['updated'])} updated, {applied['unchanged']} unchanged"
-    echo_item(applied, as_json, summary)
 
 
 @click.group()
@@ -38,13 +18,17 @@ def jobs() -> None:
 
 
 def _status(job: Item) -> str:
-    return job["problem"] or (job["pause_reason"] or "paused" if job["paused"] else "enabled")
+    return job["problem"] or (
+        job["pause_reason"] or "paused" if job["paused"] else "failing" if job["failures"] else "enabled"
+    )
 
 
 @jobs.command("list")
 @click.option("--app", help="Only this app's.")
+@click.option("--status", type=click.Choice(["enabled", "paused", "failing"]))
+@click.option("--search", metavar="TEXT", help="Only those with this in their name or definition.")
 @list_options()
-def list_jobs(app: str | None, limit: int | None, as_json: bool) -> None:
+def list_jobs(app: str | None, status: str | None, search: str | None, limit: int | None, as_json: bool) -> None:
     """List jobs by name."""
     columns: Columns = {
         "JOB": "job",
@@ -53,7 +37,12 @@ def list_jobs(app: str | None, limit: int | None, as_json: bool) -> None:
         "NEXT FIRE": when("next_fire_at"),
         "STATUS": _status,
     }
-    echo_list(client.paged("/jobs", limit, app=app), as_json, columns, "No jobs. Add some with `cronhop apply FILE`.")
+    echo_list(
+        client.paged("/jobs", limit, app=app, status=status, search=search),
+        as_json,
+        columns,
+        "No jobs. Add some with `cronhop apply FILE`.",
+    )
 
 
 @jobs.command()
@@ -62,7 +51,7 @@ def list_jobs(app: str | None, limit: int | None, as_json: bool) -> None:
 def show(job: str, as_json: bool) -> None:
     """Show one job."""
     found = client.get(client.job_path(job))
-    status = {"status": _status(found), "next_fire_at": found["next_fire_at"]}
+    status = {"status": _status(found), "next_fire_at": found["next_fire_at"], "parents": found["parents"] or None}
     echo_fields(found if as_json else found["definition"] | status, as_json)
 
 
@@ -70,27 +59,50 @@ def show(job: str, as_json: bool) -> None:
 @_job_argument
 @click.option("--params", help="Use these parameters instead of the job's, this once.")
 @click.option("--executor", metavar="ID", help="Run it on this executor only.")
+@click.option("--key", help="An idempotency key: for a day, repeating it gets the same run.")
+@wait_option
 @json_option
-def trigger(job: str, params: str | None, executor: str | None, as_json: bool) -> None:
+def trigger(job: str, params: str | None, executor: str | None, key: str | None, wait: bool, as_json: bool) -> None:
     """Fire a job now, even if it is paused."""
-    run = client.post(f"{client.job_path(job)}/trigger", params=params, executor=executor)
-    echo_item(run, as_json, f"triggered {job} as run {run['id']}")
+    body = json.dumps({"params": params, "executor": executor}).encode()
+    headers = {"Idempotency-Key": client.segment(key)} if key else None
+    report_fire(client.call("POST", f"{client.job_path(job)}/trigger", body, headers), wait, as_json)
+
+
+def _pausing_command(verb: str, help_text: str) -> None:
+    @jobs.command(verb, help=help_text)
+    @click.argument("selected", metavar="[APP/NAME]...", nargs=-1)
+    @click.option("--app", help="All of this app's jobs.")
+    @json_option
+    def command(selected: tuple[str, ...], app: str | None, as_json: bool) -> None:
+        if not (selected or app):
+            raise click.UsageError("name some jobs, or give --app")
+        done = client.post(f"/jobs/{verb}", jobs=["/".join(names.split_job(job)) for job in selected], app=app)
+        echo_item(done, as_json, "\n".join(f"{verb}d {job}" for job in done["changed"]) or "nothing to change")
+
+
+_pausing_command("pause", "Stop jobs' schedules. Fires that are already due still run.")
+_pausing_command("resume", "Start jobs' schedules again, from their next fire.")
+
+
+@jobs.command()
+@_job_argument
+@click.argument("new", metavar="NEW_APP/NEW_NAME")
+@json_option
+def copy(job: str, new: str, as_json: bool) -> None:
+    """Make a paused copy of a job."""
+    original = client.get(client.job_path(job))
+    app, name = names.split_job(new, original["app"])
+    definition = original["definition"] | {"name": name, "start_paused": True}
+    echo_item(client.post("/jobs", app=app, definition=definition), as_json, f"created {app}/{name}, paused")
 
 
 @jobs.command()
 @_job_argument
 @json_option
-def pause(job: str, as_json: bool) -> None:
-    """Stop a job's schedule. Fires that are already due still run."""
-    echo_item(client.post(f"{client.job_path(job)}/pause"), as_json, f"paused {job}")
-
-
-@jobs.command()
-@_job_argument
-@json_option
-def resume(job: str, as_json: bool) -> None:
-    """Start a job's schedule again, from its next fire."""
-    echo_item(client.post(f"{client.job_path(job)}/resume"), as_json, f"resumed {job}")
+def delete(job: str, as_json: bool) -> None:
+    """Delete a job. Its history stays."""
+    echo_item(client.call("DELETE", client.job_path(job)), as_json, f"deleted {job}")
 
 
 @jobs.command()
@@ -132,4 +144,4 @@ def rollback(job: str, version: int, as_json: bool) -> None:
     echo_item(saved, as_json, f"{job} now runs the script of version {version}, as version {saved['version']}")
 
 
-COMMANDS = [apply, jobs]
+COMMANDS = [jobs]

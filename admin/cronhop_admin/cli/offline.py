@@ -32,4 +32,14 @@ def next_fires(expression: str, zone_name: str, after: str | None, count: int, a
         click.echo("The schedule has no more fires.", err=True)
 
 
-COMMANDS = [next_fires]
+@click.command()
+@click.argument("shell", type=click.Choice(["bash", "zsh", "fish"]))
+@click.pass_context
+def completion(context: click.Context, shell: str) -> None:
+    """Print a script for tab completion: eval "$(cronhop completion bash)"."""
+    from click.shell_completion import shell_complete
+
+    shell_complete(context.find_root().command, {}, "cronhop", "_CRONHOP_COMPLETE", f"{shell}_source")
+
+
+COMMANDS = [next_fires, completion]

@@ -1,18 +1,24 @@
 """Tables for people and JSON for programs."""
 
 import json
-import re
-from collections.abc import Callable, Iterable, Mapping
+import sys
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any, TypeVar
 
 import click
 
+from cronhop_schemas.errors import CONTROLS, printable
+
 F = TypeVar("F", bound=Callable[..., Any])
 Item = dict[str, Any]
-Columns = Mapping[str, str | Callable[[Item], object]]
+Column = Callable[[Item], object]
+Columns = Mapping[str, str | Column]
 """Headings, each with the key or the function that gives its cell."""
 
-_CONTROLS = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]|\r(?!\n)")
 _CELL_WIDTH = 70
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
@@ -28,14 +34,28 @@ def list_options(default_limit: int | None = None) -> Callable[[F], F]:
     return lambda command: json_option(limit(command))
 
 
-def printable(text: str) -> str:
-    """Show control characters instead of letting them drive the terminal."""
-    return _CONTROLS.sub(lambda match: ascii(match[0])[1:-1], text)
+@contextmanager
+def progress(label: str) -> Iterator[Callable[[str], None]]:
+    """On a terminal, show what is going on and for how long, once it takes half a second. Yields a way to say more."""
+    labels, over, began = deque([label], maxlen=1), threading.Event(), time.monotonic()
+
+    def show() -> None:
+        while not over.wait(0.5):
+            click.echo(f"\r\x1b[K{printable(labels[0])} … {time.monotonic() - began:.0f} s", err=True, nl=False)
+        click.echo("\r\x1b[K", err=True, nl=False)
+
+    shower = threading.Thread(target=show if sys.stderr.isatty() else None, daemon=True)
+    shower.start()
+    try:
+        yield labels.append
+    finally:
+        over.set()
+        shower.join()
 
 
 def echo_json(value: object) -> None:
     text = json.dumps(value, indent=2, ensure_ascii=False)
-    click.echo(_CONTROLS.sub(lambda match: f"\\u{ord(match[0]):04x}", text))
+    click.echo(CONTROLS.sub(lambda match: f"\\u{ord(match[0]):04x}", text))
 
 
 def echo_item(item: Item, as_json: bool, message: str) -> None:
@@ -56,7 +76,11 @@ def echo_fields(item: Item, as_json: bool) -> None:
 
 
 def echo_list(items: Iterable[Item], as_json: bool, columns: Columns, empty: str) -> None:
-    items = list(items)
+    with progress("Reading") as report:
+        coming, items = items, []
+        for item in coming:
+            items.append(item)
+            report(f"Read {len(items):,}")
     if as_json:
         echo_json(items)
     elif not items:
@@ -68,7 +92,7 @@ def echo_list(items: Iterable[Item], as_json: bool, columns: Columns, empty: str
         click.echo(tabulate(rows, list(columns), tablefmt="plain", disable_numparse=True))
 
 
-def when(key: str) -> Callable[[Item], object]:
+def when(key: str) -> Column:
     """A column that shows an instant to the second."""
     return lambda item: item[key] and f"{item[key][:10]} {item[key][11:19]}Z"
 

@@ -1,14 +1,15 @@
-"""Commands that show apps and their executors."""
+"""Commands about apps, their executors, and the state of the whole."""
 
 import click
 
 from cronhop_admin.cli import client
-from cronhop_admin.cli.output import Columns, echo_list, list_options, when
+from cronhop_admin.cli.output import Columns, echo_item, echo_list, json_option, list_options, when
+from cronhop_schemas.errors import Unavailable
 
 
 @click.group()
 def apps() -> None:
-    """List apps."""
+    """List and create apps."""
 
 
 @apps.command("list")
@@ -19,9 +20,17 @@ def list_apps(limit: int | None, as_json: bool) -> None:
     echo_list(client.paged("/apps", limit), as_json, columns, "No apps. Applying a job file creates its app.")
 
 
+@apps.command()
+@click.argument("name")
+@json_option
+def create(name: str, as_json: bool) -> None:
+    """Create an app, so that its executors can join."""
+    echo_item(client.post("/apps", name=name), as_json, f"the app {name} exists")
+
+
 @click.group()
 def executors() -> None:
-    """List executors."""
+    """List, ping and drain executors."""
 
 
 @executors.command("list")
@@ -41,4 +50,40 @@ def list_executors(app: str | None, everyone: bool, limit: int | None, as_json: 
     echo_list(client.paged("/executors", limit, app=app, all=everyone), as_json, columns, "No executors are online.")
 
 
-COMMANDS = [apps, executors]
+@executors.command()
+@click.argument("name", metavar="ID")
+@json_option
+def ping(name: str, as_json: bool) -> None:
+    """Ask an executor for an answer, over the broker."""
+    pong = client.post(f"/executors/{client.segment(name)}/ping")
+    if not pong["answered"]:
+        raise Unavailable(f"{name} did not answer")
+    echo_item(pong, as_json, f"{name} answered in {pong['milliseconds']} ms")
+
+
+@executors.command()
+@click.argument("name", metavar="ID")
+@click.option("--undo", is_flag=True, help="Offer it runs again.")
+@json_option
+def drain(name: str, undo: bool, as_json: bool) -> None:
+    """Offer an executor no more runs. It finishes those that it has."""
+    changed = client.post(f"/executors/{client.segment(name)}/{'undrain' if undo else 'drain'}")
+    echo_item(changed, as_json, f"{name} is {changed['state']}, with {changed['running']} running")
+
+
+@click.command()
+@json_option
+def status(as_json: bool) -> None:
+    """Show what is failing, late or without executors. Exits 1 if anything is."""
+    found = client.get("/overview")
+    faults = [{"kind": "admin", "subject": each["id"], "message": each["problem"]} for each in found["admins"]]
+    faults = found["troubles"] + [each | {"since": None} for each in faults if each["message"]]
+    counts = ", ".join(f"{found[key]:,} {key}" for key in ("jobs", "executors", "running", "waiting"))
+    echo_item(found, as_json, f"{counts}; {len(found['admins'])} admins, broker {found['broker']}")
+    if not as_json:
+        columns: Columns = {"TROUBLE": "kind", "WHERE": "subject", "SINCE": when("since"), "WHY": "message"}
+        echo_list(faults, False, columns, "Nothing needs attention.")
+    raise click.exceptions.Exit(1 if faults else 0)
+
+
+COMMANDS = [apps, executors, status]

@@ -1,5 +1,6 @@
 """Commands that look at runs and stop them."""
 
+import itertools
 import time
 from typing import get_args
 
@@ -8,20 +9,46 @@ import click
 from cronhop_admin.cli import client
 from cronhop_admin.cli.output import (
     Columns,
+    Item,
     echo_fields,
     echo_item,
     echo_list,
     json_option,
     list_options,
-    printable,
+    progress,
     when,
 )
-from cronhop_schemas.errors import Unavailable
-from cronhop_schemas.states import State
+from cronhop_schemas.errors import CronhopError, Unavailable, printable
+from cronhop_schemas.states import OPEN, State
 
 _FOLLOW_SECONDS = 0.3
 
 _run_argument = click.argument("run_id", metavar="ID", type=click.IntRange(1, 2**63 - 1))
+
+
+wait_option = click.option(
+    "--wait", is_flag=True, help="Wait for the fire to end, retries included; exit 1 unless it succeeds."
+)
+
+
+def report_fire(run: Item, wait: bool, as_json: bool) -> None:
+    """Say that a fire was made or, with `wait`, how it ended."""
+    if not wait:
+        return echo_item(run, as_json, f"triggered {run['job']} as run {run['id']}")
+    with progress(f"Run {run['id']}") as report:
+        for pause in itertools.chain([0.03, 0.05, 0.1], itertools.repeat(_FOLLOW_SECONDS)):
+            fire = client.get(f"/runs/{run['id']}/fire")["items"]
+            if not (active := next((each for each in fire if each["state"] in OPEN), None)):
+                break
+            report(f"Run {active['id']}: {active['reason'] or active['state']}")
+            time.sleep(pause)
+    # For each shard, a success if there was one, or else its last attempt.
+    outcomes = {each["shard_index"]: each for each in sorted(fire, key=lambda each: each["state"] == "succeeded")}
+    last = min(outcomes.values(), key=lambda each: each["state"] == "succeeded")
+    echo_item(last, as_json, last["result"] or f"run {last['id']} {last['state']}")
+    if last["state"] != "succeeded":
+        raise CronhopError(": ".join(filter(None, [f"run {last['id']} ended as {last['state']}", last["reason"]])))
+    return None
 
 
 @click.group()
@@ -33,8 +60,10 @@ def runs() -> None:
 @click.option("--app", help="Only this app's.")
 @click.option("--job", metavar="APP/NAME", help="Only this job's.")
 @click.option("--state", type=click.Choice(get_args(State)), help="Only those in this state.")
+@click.option("--since", metavar="TIME", help="Only those scheduled from this time on; UTC unless it says.")
+@click.option("--until", metavar="TIME", help="Only those scheduled up to this time.")
 @list_options(default_limit=50)
-def list_runs(app: str | None, job: str | None, state: str | None, limit: int, as_json: bool) -> None:
+def list_runs(limit: int, as_json: bool, **filters: str | None) -> None:
     """List runs, newest first."""
     columns: Columns = {
         "ID": "id",
@@ -46,7 +75,7 @@ def list_runs(app: str | None, job: str | None, state: str | None, limit: int, a
         "ATTEMPT": "attempt",
         "RESULT": lambda run: run["reason"] or run["result"],
     }
-    echo_list(client.paged("/runs", limit, app=app, job=job, state=state), as_json, columns, "No runs.")
+    echo_list(client.paged("/runs", limit, **filters), as_json, columns, "No runs.")
 
 
 @runs.command()
@@ -64,6 +93,15 @@ def kill(run_id: int, as_json: bool) -> None:
     """Stop a run, or cancel one that has not started. It is not retried."""
     run = client.post(f"/runs/{run_id}/kill")
     echo_item(run, as_json, f"{'cancelled' if run['state'] == 'cancelled' else 'stopping'} run {run_id}")
+
+
+@runs.command()
+@_run_argument
+@wait_option
+@json_option
+def again(run_id: int, wait: bool, as_json: bool) -> None:
+    """Fire a run's job again, with the same scheduled time and parameters."""
+    report_fire(client.post(f"/runs/{run_id}/again"), wait, as_json)
 
 
 @runs.command()
@@ -89,12 +127,12 @@ def logs(run_id: int, follow: bool) -> None:
 
 
 @runs.command()
-@click.option("--job", metavar="APP/NAME", help="Only this job's.")
+@click.option("--app", help="Only this app's.")
 @click.option("--days", type=int, default=30, show_default=True)
 @list_options()
-def totals(job: str | None, days: int, limit: int | None, as_json: bool) -> None:
+def totals(app: str | None, days: int, limit: int | None, as_json: bool) -> None:
     """Count runs by UTC day and state, including those that retention has removed."""
-    found = client.get("/totals", job=job, days=days)["items"][:limit]
+    found = client.get("/totals", app=app, days=days)["items"][:limit]
     echo_list(found, as_json, {"DAY": "day", "STATE": "state", "RUNS": "total"}, "No runs.")
 
 

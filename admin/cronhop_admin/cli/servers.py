@@ -1,4 +1,4 @@
-"""Commands that start a process which keeps running, and the one that opens the door to it."""
+"""Commands that start a process which keeps running."""
 
 import re
 
@@ -61,19 +61,4 @@ def executor(target: str) -> None:
     found.stop()
 
 
-@click.group()
-def token() -> None:
-    """Create API tokens."""
-
-
-@token.command()
-@click.argument("name")
-def create(name: str) -> None:
-    """Print a new administrator token. This talks to the database, not to an admin."""
-    from cronhop_admin.cli.database import open_for_command
-    from cronhop_admin.services.tokens import create_token
-
-    click.echo(open_for_command().transact(lambda tx: create_token(tx, name)))
-
-
-COMMANDS = [standalone, admin, executor, token]
+COMMANDS = [standalone, admin, executor]

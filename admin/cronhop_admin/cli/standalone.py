@@ -16,8 +16,10 @@ from cronhop_admin.cli.loading import load_executor, start_executor
 from cronhop_admin.process import StopSignal, set_up_logging
 from cronhop_admin.scheduler.engine import Engine
 from cronhop_admin.services import definitions
+from cronhop_admin.services.access import SERVER
 from cronhop_admin.services.apps import ensure_apps
-from cronhop_admin.services.tokens import create_token
+from cronhop_admin.services.sessions import create_link
+from cronhop_admin.services.tokens import TokenRequest, create_token
 from cronhop_admin.settings import Settings
 from cronhop_admin.store.database import Database
 from cronhop_admin.store.engines import url_from_environment
@@ -41,10 +43,11 @@ def run_standalone(target: str | None, with_demo: bool, address: tuple[str, int]
     if with_demo:
         from cronhop_admin.cli import demo
 
-        database.transact(lambda tx: definitions.apply(tx, demo.JOBS))
+        database.transact(lambda tx: definitions.apply(tx, SERVER, definitions.ApplyRequest(demo.JOBS)))
         executors.append(demo.executor)
-    database.transact(lambda tx: ensure_apps(tx, {executor.app for executor in executors}))
-    token = database.transact(lambda tx: create_token(tx, "standalone"))
+    database.transact(lambda tx: ensure_apps(tx, SERVER, {executor.app for executor in executors}))
+    token = database.transact(lambda tx: create_token(tx, SERVER, TokenRequest("standalone", ["admin"]))).token
+    link = f"{settings.public_url or server.url}/sign-in/{database.transact(create_link)}"
 
     admin_id, broker, stop = names.new_process_id(), Broker(), StopSignal()
     engine = Engine(admin_id, database, broker)
@@ -60,7 +63,8 @@ def run_standalone(target: str | None, with_demo: bool, address: tuple[str, int]
             running.callback(executor.stop)
         click.echo(
             f"\ncronhop is running at {server.url}, with its data in {url.database}. Ctrl-C stops it.\n"
-            "To use it from another terminal:\n\n"
+            f"Open the dashboard with this link, which works once:\n\n  {link}\n\n"
+            "Or from another terminal:\n\n"
             f"  export CRONHOP_URL={server.url}\n"
             f"  export CRONHOP_TOKEN={token}\n"
             f"  {_command()} runs list\n"

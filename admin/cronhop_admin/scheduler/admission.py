@@ -5,6 +5,7 @@ from collections import defaultdict
 
 from sqlalchemy import func, select
 
+from cronhop_admin.alerting.raising import raise_alerts
 from cronhop_admin.scheduler import misfires
 from cronhop_admin.scheduler.endings import end_unstarted
 from cronhop_admin.scheduler.stops import stop_runs
@@ -48,7 +49,9 @@ def _overlap(locked: Jobs, run: Run) -> str:
 
 def _take_turns(tx: Transaction, locked: Jobs, asked: list[Run]) -> tuple[list[Run], list[Run]]:
     turns = current_turns(tx, {run.job_id for run in asked if locked[run.job_id].rules.overlap != "allow"})
-    holders: dict[int, Fire] = {}
+    # Several fires can have started while the job allowed overlap. Then the one that is running goes on first.
+    resuming = {run.job_id for run in asked if run.turn == HOLDING and run.job_id in turns}
+    holders: dict[int, Fire] = {run.job_id: run.fire for run in read_open_runs(tx, resuming, states=["running"])}
     free: list[Run] = []
     blocked: list[Run] = []
     for run in sorted(asked, key=lambda run: (run.turn, run.id)):
@@ -66,7 +69,7 @@ def _replace(tx: Transaction, locked: Jobs, newcomers: list[Run]) -> bool:
         for run in read_open_runs(tx, newest.keys(), TURN <= tx.now)
         if run.turn < newest[run.job_id]
         and run.stop in (None, "timeout")
-        and (run.turn == HOLDING or run.origin not in _ALWAYS_QUEUED)
+        and (run.origin not in _ALWAYS_QUEUED or (run.origin == "catch_up" and run.turn == HOLDING))
     ]
     stop_runs(tx, locked, ahead, "replaced")
     return bool(ahead)
@@ -79,7 +82,9 @@ def _hold(tx: Transaction, locked: Jobs, blocked: list[Run], now: int) -> None:
 
     skipped = {run.fire: "an earlier fire had not ended" for run in blocked if _overlap(locked, run) == "skip"}
     queued = [run for run in blocked if run.origin == "schedule" and _overlap(locked, run) == "queue"]
-    skipped |= {run.fire: f"{WAITING_FIRES} fires were already waiting" for run in _past_the_limit(tx, queued, now)}
+    surplus, reason = _past_the_limit(tx, queued, now), f"{WAITING_FIRES} fires were already waiting"
+    skipped |= {run.fire: reason for run in surplus}
+    raise_alerts(tx, "queue_full", {locked[run.job_id]: (reason, run.id) for run in surplus})
 
     park(tx, [(run, "overlap", None, "waiting for an earlier fire") for run in blocked if run.fire not in skipped])
     whole = [run for run in blocked if run.fire in skipped and run.shard_total is None]

@@ -10,7 +10,7 @@ from cronhop_admin.scheduler.admission import admit
 from cronhop_admin.scheduler.endings import end_unstarted
 from cronhop_admin.scheduler.routing import Roster
 from cronhop_admin.scheduler.waits import Parking, excuse, park, release, sibling
-from cronhop_admin.store.records import Job, Jobs, Run, by_index, create_runs, lock_runs, read_jobs
+from cronhop_admin.store.records import Job, Jobs, Run, by_index, create_runs, lock_runs, read_jobs, read_open_runs
 from cronhop_admin.store.tables import jobs, runs
 from cronhop_admin.store.transaction import Transaction
 from cronhop_schemas.limits import BATCH
@@ -37,13 +37,15 @@ def hold_back(tx: Transaction, ids: Collection[int]) -> None:
     waiting = [run for run in admitted if not is_unsplit_broadcast(locked[run.job_id], run)]
     _split(tx, locked, [run for run in admitted if is_unsplit_broadcast(locked[run.job_id], run)], roster)
     park(tx, [(run, "slot", run.due_at, "waiting for a free slot") for run in waiting])
+    moved = [run for run in waiting if run.target and run.target != roster.candidates(locked[run.job_id], run)[0].id]
+    tx.update(runs, ("target",), [(run.id, None) for run in moved])
     # A slot that came free meanwhile found nothing waiting for it.
     for app_id in {run.app_id for run in waiting + stranded}:
         tx.then(partial(recall, app_id=app_id))
 
 
 def is_unsplit_broadcast(job: Job, run: Run) -> bool:
-    return job.rules.route == "broadcast" and run.target is None and run.attempt == 1
+    return job.rules.route == "broadcast" and run.shard_total is None and run.target is None and run.attempt == 1
 
 
 def _strand(tx: Transaction, locked: Jobs, stranded: list[Run], roster: Roster) -> None:
@@ -123,5 +125,11 @@ def sweep(tx: Transaction) -> bool:
         return False
     overdue = select(runs.c.job_id).where(runs.c.wait == "executor", runs.c.wake_at < tx.now - _MISFIRE_SLACK_MS)
     job_ids = tx.scalars(by_index(overdue, runs, "runs_by_wait").order_by(runs.c.wake_at).limit(BATCH)).all()
-    misfires.settle(tx, read_jobs(tx, set(job_ids), lock=True).values(), can_start=False)
+    locked = read_jobs(tx, set(job_ids), lock=True)
+    # While an earlier fire runs, no executor could have started these.
+    held = {run.job_id for run in read_open_runs(tx, locked.keys(), states=["running"])}
+    held = {job_id for job_id in held if locked[job_id].rules.overlap != "allow"}
+    behind = read_open_runs(tx, held, runs.c.wait == "executor", runs.c.wake_at.is_not(None), states=["pending"])
+    tx.update(runs, ("wake_at",), [(run.id, tx.now + tx.settings.misfire_grace) for run in behind])
+    misfires.settle(tx, [job for job in locked.values() if job.id not in held], can_start=False)
     return len(job_ids) == BATCH

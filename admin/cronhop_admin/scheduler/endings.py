@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from msgspec import Struct
 
+from cronhop_admin.alerting.raising import clear_by_success, raise_alerts
 from cronhop_admin.scheduler.children import fire_children
 from cronhop_admin.scheduler.planner import set_paused
 from cronhop_admin.scheduler.restarts import restart_schedules
@@ -39,7 +40,8 @@ class _EndedFire:
     run: Run
     at: int
     succeeded: bool
-    failed: bool
+    failure: str | None
+    """What went wrong, unless the fire succeeded or someone stopped it."""
 
 
 def end_runs(tx: Transaction, locked: Jobs, endings: Collection[Ending]) -> None:
@@ -69,7 +71,11 @@ def end_runs(tx: Transaction, locked: Jobs, endings: Collection[Ending]) -> None
         if was_open:
             stopped = any(run.stop in ("killed", "replaced") for run in before)
             failed = not succeeded and not stopped and any(state in FAILED for state in states.values())
-            ended.append(_EndedFire(job, changes[0].run, max(each.finished_at for each in changes), succeeded, failed))
+            last = (
+                max(changes, key=lambda each: (each.state in FAILED, each.finished_at)) if changes[1:] else changes[0]
+            )
+            at = max(each.finished_at for each in changes)
+            ended.append(_EndedFire(job, last.run, at, succeeded, _describe(last) if failed else None))
         # A fire that had ended gets its children only from the result that makes it a success.
         was_success = not was_open and len({run.shard_index for run in before if run.state == "succeeded"}) == shards
         if succeeded and job.rules.children and not was_success:
@@ -91,13 +97,20 @@ def declare_lost(tx: Transaction, locked: Jobs, lost: Collection[Run], reason: s
     end_runs(tx, locked, [Ending(run, "lost", now, reason, run.started_at) for run in lost])
 
 
+def _describe(last: Ending) -> str:
+    if last.state not in FAILED:
+        return "a shard failed"
+    cause = last.reason or (last.result or "").rstrip().rpartition("\n")[2]
+    return f"{last.state}: {cause}" if cause else last.state
+
+
 def _is_whole_fire(run: Run) -> bool:
     return run.attempt == 1 and run.shard_total is None and run.state != "lost"
 
 
 def _is_retried(job: Job, ending: Ending) -> bool:
     run = ending.run
-    wanted = ending.state in FAILED and run.attempt <= job.rules.retries
+    wanted = ending.state in FAILED and run.attempt <= job.rules.retries and not job.row.deleted
     return wanted and run.state != "lost" and run.stop not in ("killed", "replaced")
 
 
@@ -120,24 +133,36 @@ def _record(tx: Transaction, endings: list[Ending]) -> None:
         for each in endings
     ]
     tx.update(runs, columns, rows)
+    for each in endings:
+        run = each.run
+        tx.tallies.count(run.app_id, each.state, run.scheduled_at)
+        if run.state == "lost":
+            tx.tallies.count(run.app_id, "lost", run.scheduled_at, -1)
+        if each.started_at and each.state != "lost":
+            tx.tallies.count_lag(run.app_id, each.started_at, each.started_at - run.due_at)
 
 
 def _end_fires(tx: Transaction, ended: list[_EndedFire]) -> None:
     excused_until: dict[int, int] = {}
-    streaks, delayed = set(), {}
+    streaks: set[Job] = set()
+    delayed, failures = {}, {}
     for fire in sorted(ended, key=lambda fire: fire.at):
         job, row = fire.job, fire.job.row
-        # The wait behind a fire that ran is not an outage.
-        waited = fire.at + tx.settings.misfire_grace if fire.run.turn == HOLDING else 0
+        # The wait behind another fire is not an outage, unless that one was waiting for an executor too.
+        waited = 0 if fire.run.wait == "executor" else fire.at + tx.settings.misfire_grace
         excused_until[job.id] = max(waited, excused_until.get(job.id, 0))
-        if fire.failed or (fire.succeeded and row.failures):
-            row.failures = row.failures + 1 if fire.failed else 0
+        if fire.failure or (fire.succeeded and (row.failures or row.alerting or job in streaks)):
+            row.failures = row.failures + 1 if fire.failure else 0
             streaks.add(job)
-        if job.schedule.delay and fire.run.origin in SCHEDULED:
+        if fire.failure:
+            failures[job] = fire.failure, fire.run.id
+        if (job.schedule.delay or job.problem) and fire.run.origin in SCHEDULED:
             delayed[job] = max(fire.at, fire.run.scheduled_at)
     pass_turn(tx, excused_until)
     restart_schedules(tx, delayed)
     tx.update(jobs, ("failures",), [(job.id, job.row.failures) for job in streaks])
+    raise_alerts(tx, "failed", failures)
+    clear_by_success(tx, [job for job in streaks if not job.row.failures])
     failing = defaultdict(list)
     for job in streaks:
         if (limit := job.rules.pause_after_failures) and job.row.failures >= limit:

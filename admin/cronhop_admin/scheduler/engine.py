@@ -10,6 +10,8 @@ from functools import partial
 
 from sqlalchemy import delete
 
+from cronhop_admin.alerting import announcing, watch
+from cronhop_admin.alerting.postman import Postman
 from cronhop_admin.scheduler import backlog, courier, dispatcher, planner, probes, registry, retention, stops
 from cronhop_admin.scheduler.caller import Caller
 from cronhop_admin.scheduler.inbox import HANDLERS, Inbox
@@ -28,7 +30,7 @@ log = logging.getLogger("cronhop")
 
 PULSE_SECONDS = 2
 _WORKERS_PER_QUEUE = 2
-_STALLED_SECONDS = 30
+_STALLED_SECONDS = 15
 
 
 class Engine:
@@ -38,6 +40,8 @@ class Engine:
         self._publisher = Publisher(broker)
         self.caller = Caller(broker, self._publisher)
         self._probing = ThreadPoolExecutor(32, "cronhop probe")
+        self._postman = Postman(database)
+        self._planned_at: int | None = None
         self._apps: list[App] = []
         self._ticked: dict[App, float] = {}
         self._stopping_since: int | None = None
@@ -52,6 +56,8 @@ class Engine:
             "sweeper": self._sweep,
             "monitor": self._tick,
             "retention": self._prune,
+            "alerts": self._review_alerts,
+            "channels": self._postman.send_due,
             "pulse": self._pulse,
         }
         self._duties = {name: Loop(name, step) for name, step in steps.items()}
@@ -85,7 +91,9 @@ class Engine:
         return 2
 
     def _plan(self) -> float:
-        if self._database.transact(planner.plan):
+        more = self._database.transact(planner.plan)
+        self._planned_at = self._database.clock.now()
+        if more:
             return 0
         # Most fires are due on the second, so plan in between.
         return (1000 - (self._database.clock.now() - 500) % 1000) / 1000
@@ -133,16 +141,22 @@ class Engine:
         self._database.transact(planner.retry_problems)
         return min(60, self._database.settings.retention / 1000)
 
+    def _review_alerts(self) -> float:
+        self._database.transact(watch.watch_conditions)
+        self._database.transact(announcing.announce)
+        time.sleep(0.5)  # alerts that come together are announced together
+        return 5
+
     def _pulse(self) -> float:
         """Say in the database that this scheduler lives, and what ails it. /healthz reads that."""
         problems = [f"{loop.name}: {loop.trouble.cause}" for loop in self._loops if loop.trouble.cause]
         problems += [f"{loop.name}: stalled" for loop in self._loops if loop.step_seconds > _STALLED_SECONDS]
         is_starting = not all(listener.is_connected for listener in self._listeners)
         problem = problems[0] if problems else "connecting to the broker" if is_starting else None
-        self._database.transact(partial(_record_pulse, admin_id=self._id, problem=problem))
+        self._database.transact(partial(_record_pulse, admin_id=self._id, planned_at=self._planned_at, problem=problem))
         return 0.2 if is_starting and not problems else PULSE_SECONDS
 
 
-def _record_pulse(tx: Transaction, admin_id: str, problem: str | None) -> None:
-    if not tx.execute(admins.update().where(admins.c.id == admin_id).values(seen_at=tx.now, problem=problem)).rowcount:
-        tx.execute(admins.insert().values(id=admin_id, seen_at=tx.now, problem=problem))
+def _record_pulse(tx: Transaction, admin_id: str, **values: object) -> None:
+    if not tx.execute(admins.update().where(admins.c.id == admin_id).values(seen_at=tx.now, **values)).rowcount:
+        tx.execute(admins.insert().values(id=admin_id, seen_at=tx.now, **values))

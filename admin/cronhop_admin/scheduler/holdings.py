@@ -3,12 +3,12 @@
 from collections import defaultdict
 from collections.abc import Collection, Mapping
 
-from sqlalchemy import Row, delete, func, select
+from sqlalchemy import Row, delete, select
 
 from cronhop_admin.scheduler.endings import declare_lost, end_unstarted
 from cronhop_admin.scheduler.stops import REASONS, deadline_wait, send_kills
 from cronhop_admin.scheduler.waits import release
-from cronhop_admin.store.records import App, Jobs, Run, by_index, lock_runs, read_fires
+from cronhop_admin.store.records import App, Jobs, Run, by_index, lock_runs, read_fires, select_runs
 from cronhop_admin.store.tables import runs
 from cronhop_admin.store.transaction import Transaction
 from cronhop_schemas.messages import Heartbeat
@@ -65,26 +65,33 @@ def _turn_up(tx: Transaction, locked: Jobs, alive: list[Run]) -> None:
     attempts = defaultdict(list)
     for other in read_fires(tx, {run.fire for run in alive}):
         attempts[other.fire, other.shard_index].append(other)
-    latest = _latest_starts(tx, alive)
+    starts = _starts_since(tx, alive)
     restored, needless, replaced = [], [], []
     for run in alive:
         job = locked[run.job_id]
         later = [other for other in attempts[run.fire, run.shard_index] if other.attempt > run.attempt]
-        overtaken = job.rules.overlap != "allow" and latest.get(job.id, 0) > run.scheduled_at
+        rivals = [other for other in starts[job.id] if other.fire != run.fire and job.rules.overlap != "allow"]
+        overtaken = any((other.started_at or 0) >= (run.finished_at or 0) for other in rivals)
         if run.stop or any(other.started_at for other in later) or (overtaken and not later):
             replaced.append(run)
         elif [other.state for other in later] == ["pending"]:
             restored.append((run.id, "running", None, None, *deadline_wait(job, run.started_at or 0)))
+            tx.tallies.count(run.app_id, "lost", run.scheduled_at, -1)
             needless.append(later[0].id)
     tx.execute(delete(runs).where(tx.among(runs.c.id, needless)))
     tx.update(runs, ("state", "reason", "finished_at", "wait", "wake_at"), restored)
     send_kills(tx, locked, replaced)
 
 
-def _latest_starts(tx: Transaction, lost: list[Run]) -> dict[int, int]:
-    """The scheduled time of each job's latest fire that has started, looking no further back than the lost runs."""
-    since = min(run.scheduled_at for run in lost)
-    started = runs.c.scheduled_at >= since, runs.c.started_at.is_not(None)
-    latest = select(runs.c.job_id, func.max(runs.c.scheduled_at)).group_by(runs.c.job_id)
-    latest = latest.where(tx.among(runs.c.job_id, {run.job_id for run in lost}), *started)
-    return tx.pairs(by_index(latest, runs, "runs_by_job"))
+def _starts_since(tx: Transaction, lost: list[Run]) -> dict[int, list[Run]]:
+    """By job, the runs that have started since any of these was declared lost."""
+    since = (
+        runs.c.scheduled_at >= min(run.scheduled_at for run in lost),
+        runs.c.started_at >= min(run.finished_at or 0 for run in lost),
+    )
+    starts = defaultdict(list)
+    for run in tx.fetch(
+        Run, select_runs("runs_by_job").where(tx.among(runs.c.job_id, {run.job_id for run in lost}), *since)
+    ):
+        starts[run.job_id].append(run)
+    return starts

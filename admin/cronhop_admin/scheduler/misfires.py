@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from sqlalchemy import delete, func, select
 
+from cronhop_admin.alerting.raising import raise_alerts
 from cronhop_admin.scheduler.restarts import restart_schedules
 from cronhop_admin.scheduler.turns import next_in_turn, pass_turn
 from cronhop_admin.scheduler.waits import new_run
@@ -32,6 +33,7 @@ class _Changes:
     deleted: list[Run] = field(default_factory=list)
     kept: list[Run] = field(default_factory=list)
     extended: list[Run] = field(default_factory=list)
+    reasons: dict[Job, tuple[str, None]] = field(default_factory=dict)
 
 
 def overdue_jobs(tx: Transaction, candidates: Collection[Job]) -> list[Job]:
@@ -62,6 +64,7 @@ def settle(tx: Transaction, overdue: Collection[Job], *, can_start: bool = True)
         [job.id for job in overdue],
         TURN.between(1, tx.now - tx.settings.misfire_grace),
         tx.among(runs.c.origin, SCHEDULED),
+        runs.c.wait != "slot",
         states=["pending"],
     )
     _settle(tx, overdue, stale, tx.settings.misfire_grace if can_start else 0)
@@ -74,6 +77,7 @@ def _settle(tx: Transaction, locked: Collection[Job], stale: list[Run], patience
     for run in stale:
         planned[run.job_id].append(run)
     records = _latest_records(tx, [job.id for job in locked])
+    counted = {run.id: run.missed_count or 0 for run in records.values()}
     for job in locked:
         _settle_job(job, planned[job.id], records.get(job.id), now, now - tx.settings.misfire_grace, changes)
 
@@ -90,6 +94,9 @@ def _settle(tx: Transaction, locked: Collection[Job], stale: list[Run], patience
         (run.id, run.scheduled_at, run.missed_until, run.missed_count, run.reason, now) for run in changes.extended
     ]
     tx.update(runs, ("scheduled_at", "missed_until", "missed_count", "reason", "finished_at"), extended)
+    for run in changes.extended:
+        tx.tallies.count(run.app_id, "missed", run.missed_until or 0, (run.missed_count or 0) - counted[run.id])
+    raise_alerts(tx, "missed", changes.reasons)
     save_progress(tx, locked)
     restart_schedules(tx, {job: now for job in locked if job.schedule.delay and job.row.next_fire_at is None})
     pass_turn(tx, {job.id: now + patience for job in locked})
@@ -117,6 +124,7 @@ def _settle_job(job: Job, planned: list[Run], record: Run | None, now: int, cuto
         written.scheduled_at, written.missed_until, written.missed_count = each
         written.wait = written.wake_at = None
         written.reason = f"{each.fires:,} missed, because {cause} for longer than the grace period"
+        changes.reasons[job] = written.reason, None
 
 
 def _take_unplanned(job: Job, cutoff: int, keep: int) -> list[_Range]:

@@ -1,20 +1,17 @@
 """Plan: turns the fires of the next few seconds into runs, and advances their jobs in the same transaction."""
 
-import logging
 from collections.abc import Collection
 
 from sqlalchemy import delete, func, select
 
 from cronhop_admin.scheduler import misfires
-from cronhop_admin.scheduler.restarts import restart_schedules
+from cronhop_admin.scheduler.restarts import note_problems, restart_schedules
 from cronhop_admin.scheduler.turns import pass_turn
 from cronhop_admin.scheduler.waits import new_run
 from cronhop_admin.store.records import TURN, Job, by_index, create_runs, read_jobs, read_open_runs, save_progress
 from cronhop_admin.store.tables import jobs, runs
 from cronhop_admin.store.transaction import Transaction
 from cronhop_schemas.limits import BATCH
-
-log = logging.getLogger("cronhop")
 
 PRE_READ_MS = 5000
 _FIRES_PER_PASS = 10
@@ -27,20 +24,16 @@ def plan(tx: Transaction) -> bool:
     due = select(jobs.c.id).where(jobs.c.next_fire_at <= horizon, jobs.c.problem.is_(None))
     ids = tx.scalars(by_index(due, jobs, "jobs_by_next_fire").order_by(jobs.c.next_fire_at).limit(BATCH)).all()
     locked = read_jobs(tx, ids, lock=True).values()
-    _note_problems(tx, [job for job in locked if job.problem])
+    note_problems(tx, [job for job in locked if job.problem])
     return _plan_jobs(tx, locked, horizon, _FIRES_PER_PASS) or len(ids) == BATCH
 
 
 def retry_problems(tx: Transaction) -> None:
     """Give jobs that could not be evaluated another chance: a time zone file may be back, for one."""
-    ids = tx.scalars(select(jobs.c.id).where(jobs.c.problem.is_not(None))).all()
-    _note_problems(tx, [job for job in read_jobs(tx, ids, lock=True).values() if not job.problem])
-
-
-def _note_problems(tx: Transaction, changed: list[Job]) -> None:
-    tx.update(jobs, ("problem",), [(job.id, job.problem) for job in changed])
-    for job in changed:
-        log.warning("job %s: %s", job.row.name, job.problem or "it can be evaluated again")
+    ids = tx.scalars(select(jobs.c.id).where(jobs.c.problem.is_not(None), ~jobs.c.deleted)).all()
+    recovered = [job for job in read_jobs(tx, ids, lock=True).values() if not job.problem]
+    note_problems(tx, recovered)
+    restart_schedules(tx, {job: tx.now for job in recovered if job.row.next_fire_at is None})
 
 
 def _plan_jobs(tx: Transaction, locked: Collection[Job], until: int, most: int | None = None) -> bool:
@@ -67,7 +60,7 @@ def _is_due(job: Job, until: int) -> bool:
 def unplan(tx: Transaction, locked: Collection[Job]) -> int:
     """End the jobs' present schedules: fires that are due get their runs, and runs that are not due yet go.
 
-    Returns the moment of the cut, for `replan`.
+    Each job is left at its first fire without a run. Returns the moment of the cut, for `replan`.
     """
     now = tx.now
     _plan_jobs(tx, locked, now)
@@ -75,6 +68,11 @@ def unplan(tx: Transaction, locked: Collection[Job]) -> int:
     if ids := [run.id for run in ahead if run.origin == "schedule"]:
         tx.execute(delete(runs).where(tx.among(runs.c.id, ids)))
         pass_turn(tx, {run.job_id: 0 for run in ahead})
+    by_id = {job.id: job for job in locked}
+    for run in ahead:
+        if run.origin == "schedule":
+            row = by_id[run.job_id].row
+            row.next_fire_at = min(run.scheduled_at, row.next_fire_at or run.scheduled_at)
     return now
 
 

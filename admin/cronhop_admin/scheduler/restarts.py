@@ -1,11 +1,15 @@
 """Sets a job's next fire when no earlier fire implies it: after an edit, and after each fire of a `delay` job."""
 
+import logging
 from collections.abc import Mapping
 
+from cronhop_admin.alerting.raising import raise_alerts
 from cronhop_admin.store.records import Job, read_open_runs, save_progress
-from cronhop_admin.store.tables import runs
+from cronhop_admin.store.tables import jobs, runs
 from cronhop_admin.store.transaction import Transaction
 from cronhop_schemas.states import SCHEDULED
+
+log = logging.getLogger("cronhop")
 
 
 def restart_schedules(tx: Transaction, since: Mapping[Job, int]) -> None:
@@ -13,7 +17,19 @@ def restart_schedules(tx: Transaction, since: Mapping[Job, int]) -> None:
     delayed = [job.id for job in since if job.schedule.delay]
     busy = {run.job_id for run in read_open_runs(tx, delayed, tx.among(runs.c.origin, SCHEDULED))}
     for job, instant in since.items():
-        job.row.next_fire_at = None if job.row.paused or job.id in busy else job.schedule.first_after(instant)
+        if job.row.paused or job.id in busy:
+            job.row.next_fire_at = None
+        elif not job.problem:
+            job.row.next_fire_at = job.schedule.first_after(instant)
+    note_problems(tx, [job for job in since if job.problem])
     save_progress(tx, since)
     if since:
         tx.wake("planner")
+
+
+def note_problems(tx: Transaction, changed: list[Job]) -> None:
+    """Record whether jobs can be evaluated. The planner passes over one that cannot, and comes back to it later."""
+    tx.update(jobs, ("problem",), [(job.id, job.problem) for job in changed])
+    raise_alerts(tx, "failed", {job: (job.problem, None) for job in changed if job.problem})
+    for job in changed:
+        log.warning("job %s: %s", job.row.name, job.problem or "it can be evaluated again")

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable
 from sqlalchemy import select
 
 from cronhop_admin.scheduler.endings import declare_lost, end_unstarted
-from cronhop_admin.store.records import Job, Jobs, Run, Wait, by_index, lock_runs
+from cronhop_admin.store.records import Job, Jobs, Run, Wait, by_index, lock_runs, read_fires
 from cronhop_admin.store.tables import runs
 from cronhop_admin.store.transaction import Transaction
 from cronhop_schemas.limits import BATCH
@@ -39,6 +39,15 @@ def stop_runs(tx: Transaction, locked: Jobs, stopped: Collection[Run], why: Stop
     end_unstarted(tx, locked, "cancelled", [(run, REASONS[why]) for run in stopped if run.state == "pending"])
     if any(run.state == "running" for run in stopped):
         tx.wake("stopper")
+
+
+def kill_lost(tx: Transaction, locked: Jobs, run: Run) -> None:
+    """It may be running after all. If so, the next heartbeat that lists it is answered with a kill."""
+    tx.update(runs, ("stop",), [(run.id, "killed")])
+    retries = [
+        each for each in read_fires(tx, {run.fire}) if each.shard_index == run.shard_index and each.state == "pending"
+    ]
+    stop_runs(tx, locked, retries, "killed")
 
 
 def press_stops(tx: Transaction, working_since: int) -> bool:

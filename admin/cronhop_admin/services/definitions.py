@@ -1,32 +1,54 @@
-"""Saves job definitions: all of them, or none. Jobs that are not named are left alone."""
+"""Saves and deletes job definitions: all of a request, or none of it. Files, the API and forms all come here."""
 
+import re
 from collections.abc import Collection
 from dataclasses import dataclass
+from typing import Any, Literal
 
 import msgspec
 from msgspec import Struct
+from sqlalchemy import delete, select
 
 from cronhop_admin.scheduler import planner
+from cronhop_admin.scheduler.endings import end_unstarted
 from cronhop_admin.scheduler.turns import reconsider_waits
+from cronhop_admin.services import audit
+from cronhop_admin.services.access import Actor
 from cronhop_admin.services.apps import ensure_apps
-from cronhop_admin.services.family import family_faults, job_ids, save_family
+from cronhop_admin.services.family import app_of, child_names, family_faults, job_ids, save_family
 from cronhop_admin.services.scripts import save_scripts
-from cronhop_admin.store.records import Job, read_jobs, read_scripts
-from cronhop_admin.store.tables import jobs
+from cronhop_admin.store.records import Job, read_jobs, read_open_runs, read_scripts, save_progress
+from cronhop_admin.store.tables import alerts, apps, jobs
 from cronhop_admin.store.transaction import Transaction
 from cronhop_schemas.errors import Invalid, Path, Problem
 from cronhop_schemas.job import AppJobs, JobDefinition
 from cronhop_schemas.schedule import schedule_of
+from cronhop_schemas.validation import CheckedDocuments
+
+
+class ApplyRequest(Struct):
+    documents: CheckedDocuments
+    dry_run: bool = False
+    prune: bool = False
+    """Also delete the jobs of these apps that the documents do not name."""
+
+
+class JobChange(Struct):
+    job: str
+    action: Literal["create", "update", "delete"]
+    fields: audit.Changes
 
 
 class Applied(Struct):
-    created: list[str]
-    updated: list[str]
+    created: int
+    updated: int
+    deleted: int
     unchanged: int
+    changes: list[JobChange]
 
 
 @dataclass
-class _Change:
+class _Edit:
     name: str
     path: Path
     wanted: JobDefinition
@@ -36,107 +58,174 @@ class _Change:
     stored_script: str | None = None
 
     @property
+    def is_new(self) -> bool:
+        """A job with the name of a deleted one takes over its row, and so its history."""
+        return not self.stored or self.stored.row.deleted
+
+    @property
+    def paused(self) -> bool | None:
+        """None leaves the pause as it is."""
+        return bool(self.wanted.paused or self.wanted.start_paused) if self.is_new else self.wanted.paused
+
+    @property
     def moves_schedule(self) -> bool:
-        return not self.stored or bool(self.stored.problem) or not self.rules.same_schedule_as(self.stored.rules)
+        return (
+            not self.stored
+            or self.is_new
+            or bool(self.stored.problem)
+            or not self.rules.same_schedule_as(self.stored.rules)
+        )
 
     @property
     def edits_script(self) -> bool:
         moved = self.wanted.script and self.stored and self.stored.rules.handler != self.rules.handler
         return self.wanted.script != self.stored_script or bool(moved)
 
-    @property
-    def is_real(self) -> bool:
-        if not self.stored or self.stored.problem or self.wanted.paused not in (None, self.stored.row.paused):
-            return True
-        return self.rules != self.stored.rules or self.edits_script
+    def change(self) -> JobChange | None:
+        before = {} if self.is_new or not self.stored else whole(self.stored, self.stored_script)
+        paused = before.get("paused") if self.paused is None else self.paused or None
+        after = msgspec.to_builtins(msgspec.structs.replace(self.rules, script=self.wanted.script, paused=paused))
+        fields = audit.differences(before, after)
+        return JobChange(self.name, "create" if self.is_new else "update", fields) if fields else None
 
 
-def apply(tx: Transaction, documents: list[AppJobs]) -> Applied:
-    """The paths of the problems that this raises start at `documents`."""
+def whole(job: Job, script: str | None) -> dict[str, Any]:
+    """A stored job as a job file would have it."""
+    return dict(msgspec.to_builtins(msgspec.structs.replace(job.rules, script=script, paused=job.row.paused or None)))
+
+
+def apply(tx: Transaction, actor: Actor, request: ApplyRequest) -> Applied:
+    """The paths of the problems that this raises start at the list of documents."""
+    app_names = {document.app for document in request.documents}
+    for app in sorted(app_names):
+        actor.require("operator", app)
     tx.lock("definitions")
-    asked = _compare(tx, documents)
-    changes = [change for change in asked if change.is_real]
-    _check(tx, changes)
-    app_ids = ensure_apps(tx, {document.app for document in documents})
-    created, updated = [each for each in changes if not each.stored], [each for each in changes if each.stored]
-    _create(tx, created, app_ids)
-    _update(tx, updated)
-    if rescripted := [change for change in changes if change.edits_script]:
-        ids = job_ids(tx, {change.name for change in rescripted})
-        save_scripts(tx, [(ids[change.name], change.wanted) for change in rescripted])
-    rewired = [each for each in changes if each.rules.children or (each.stored and _had_children(each.stored))]
-    save_family(tx, {change.name: change.rules for change in rewired})
-    return Applied([each.name for each in created], [each.name for each in updated], len(asked) - len(changes))
+    edits = _compare(tx, request.documents)
+    of_apps = jobs.c.app_id.in_(select(apps.c.id).where(tx.among(apps.c.name, app_names)))
+    present = set(tx.scalars(select(jobs.c.name).where(of_apps, ~jobs.c.deleted))) if request.prune else set()
+    return _carry_out(tx, actor, edits, present - {edit.name for edit in edits}, app_names, request.dry_run)
 
 
-def _had_children(job: Job) -> bool:
-    return bool(job.rules.children or job.problem)
+def delete_job(tx: Transaction, actor: Actor, name: str) -> Applied:
+    """Its history stays, its waiting runs are cancelled, and a running one goes on to its end."""
+    actor.require("operator", app_of(name))
+    tx.lock("definitions")
+    return _carry_out(tx, actor, [], {name}, set(), dry_run=False)
 
 
-def _compare(tx: Transaction, documents: list[AppJobs]) -> list[_Change]:
+def _carry_out(
+    tx: Transaction, actor: Actor, asked: list[_Edit], doomed: set[str], app_names: set[str], dry_run: bool
+) -> Applied:
+    changes = {edit.name: change for edit in asked if (change := edit.change())}
+    edits = [edit for edit in asked if edit.name in changes]
+    family = {edit.name: child_names(edit.name, edit.rules) for edit in edits}
+    _check(tx, actor, edits, family, doomed)
+    leaving = read_jobs(tx, job_ids(tx, doomed).values())
+    scripts = read_scripts(tx, leaving.values())
+    for job in leaving.values():
+        changes[job.row.name] = JobChange(
+            job.row.name, "delete", audit.differences(whole(job, scripts.get(job.id)), {})
+        )
+
+    if not dry_run:
+        _create(tx, [edit for edit in edits if not edit.stored], ensure_apps(tx, actor, app_names))
+        locked = read_jobs(tx, [*leaving, *(edit.stored.id for edit in edits if edit.stored)], lock=True)
+        _update(tx, {locked[edit.stored.id]: edit for edit in edits if edit.stored})
+        _delete(tx, {job_id: locked[job_id] for job_id in leaving})
+        if rescripted := [edit for edit in edits if edit.edits_script]:
+            ids = job_ids(tx, {edit.name for edit in rescripted})
+            save_scripts(tx, [(ids[edit.name], edit.wanted) for edit in rescripted])
+        rewired = {edit.name: family[edit.name] for edit in edits if edit.stored or edit.rules.children}
+        save_family(tx, rewired | {name: [] for name in doomed})
+        events = (
+            audit.Event(f"job.{each.action}", each.job, app_of(each.job), each.fields) for each in changes.values()
+        )
+        audit.record_all(tx, actor, events)
+    created = sum(edit.is_new for edit in edits)
+    return Applied(created, len(edits) - created, len(leaving), len(asked) - len(edits), list(changes.values()))
+
+
+def _compare(tx: Transaction, documents: list[AppJobs]) -> list[_Edit]:
     """Jobs are read without locks, so that applying an unchanged file holds up no run."""
     asked = [
-        _Change(f"{document.app}/{job.name}", (number, "jobs", index), _tidy(job), _rules(job))
+        _Edit(f"{document.app}/{job.name}", (number, "jobs", index), _tidy(job), _rules(job))
         for number, document in enumerate(documents)
         for index, job in enumerate(document.jobs)
     ]
-    ids = job_ids(tx, {change.name for change in asked})
+    ids = job_ids(tx, {edit.name for edit in asked}, deleted_too=True)
     stored = read_jobs(tx, ids.values())
     sources = read_scripts(tx, stored.values())
-    for change in asked:
-        if job_id := ids.get(change.name):
-            change.stored, change.stored_script = stored[job_id], sources.get(job_id)
+    for edit in asked:
+        if job_id := ids.get(edit.name):
+            edit.stored, edit.stored_script = stored[job_id], sources.get(job_id)
     return asked
 
 
 def _tidy(job: JobDefinition) -> JobDefinition:
     """Browsers and Windows end lines with CRLF, and a shell would take the CR for part of each command."""
-    return msgspec.structs.replace(job, script=job.script.replace("\r\n", "\n")) if job.script else job
+    return msgspec.structs.replace(job, script=re.sub("\r+\n", "\n", job.script)) if job.script else job
 
 
 def _rules(job: JobDefinition) -> JobDefinition:
     return msgspec.structs.replace(job, script=None, paused=None, start_paused=False)
 
 
-def _check(tx: Transaction, changes: list[_Change]) -> None:
+def _check(tx: Transaction, actor: Actor, edits: list[_Edit], family: dict[str, list[str]], doomed: set[str]) -> None:
     now, problems = tx.now, []
-    for change in changes:
+    for edit in edits:
         # A stored schedule that has run out stays valid, so that it never blocks the rest of its file.
-        kind, app = change.rules.schedule_kind, change.name.partition("/")[0]
-        if kind and change.moves_schedule and schedule_of(change.rules, app).first_after(now) is None:
-            problems.append(Problem((*change.path, kind), "this schedule can never fire: its last time has passed"))
-    paths = {change.name: change.path for change in changes}
-    for job, message in family_faults(tx, {change.name: change.rules for change in changes}):
-        problems.append(Problem((*paths[job], "children"), message))
+        kind = edit.rules.schedule_kind
+        if kind and edit.moves_schedule and schedule_of(edit.rules, app_of(edit.name)).first_after(now) is None:
+            problems.append(Problem((*edit.path, kind), "this schedule can never fire: its last time has passed"))
+    paths = {edit.name: (*edit.path, "children") for edit in edits}
+    problems += [Problem(paths.get(job, ()), message) for job, message in family_faults(tx, actor, family, doomed)]
     if problems:
         raise Invalid(problems)
 
 
-def _create(tx: Transaction, created: Collection[_Change], app_ids: dict[str, int]) -> None:
+def _create(tx: Transaction, edits: Collection[_Edit], app_ids: dict[str, int]) -> None:
     now, rows = tx.now, []
-    for change in created:
-        app, rules = change.name.partition("/")[0], change.rules
-        paused = bool(change.wanted.paused or change.wanted.start_paused)
-        first = None if paused else schedule_of(rules, app).first_after(now)
-        rows.append((change.name, app_ids[app], rules.handler, _encode(rules), paused, first, now, now))
+    for edit in edits:
+        app, rules = app_of(edit.name), edit.rules
+        first = None if edit.paused else schedule_of(rules, app).first_after(now)
+        rows.append((edit.name, app_ids[app], rules.handler, _encode(rules), edit.paused, first, now, now))
     columns = ("name", "app_id", "handler", "definition", "paused", "next_fire_at", "created_at", "updated_at")
     tx.insert(jobs, columns, rows)
     tx.wake("planner")
 
 
-def _update(tx: Transaction, updated: Collection[_Change]) -> None:
-    locked = read_jobs(tx, [change.stored.id for change in updated if change.stored], lock=True)
-    changes = {locked[change.stored.id]: change for change in updated if change.stored}
-    planner.set_paused(tx, [job for job, change in changes.items() if change.wanted.paused], True)
-    moved = [job for job, change in changes.items() if change.moves_schedule]
+def _update(tx: Transaction, edits: dict[Job, _Edit]) -> None:
+    planner.set_paused(tx, [job for job, edit in edits.items() if edit.paused], True)
+    moved = [job for job, edit in edits.items() if edit.moves_schedule]
     cut = planner.unplan(tx, moved)
-    for job, change in changes.items():
-        job.define(change.rules)
-    rows = [(job.id, job.rules.handler, _encode(job.rules), None, cut) for job in changes]
-    tx.update(jobs, ("handler", "definition", "problem", "updated_at"), rows)
-    planner.replan(tx, moved, cut)
-    planner.set_paused(tx, [job for job, change in changes.items() if change.wanted.paused is False], False)
-    reconsider_waits(tx, locked.keys())
+    # New jitter moves the coming fire. Counting again from now could repeat the last one, or pass over the next.
+    shifted = {job: job.schedule.shift for job in moved if _only_jitter_differs(job, edits[job].rules)}
+    for job, edit in edits.items():
+        job.define(edit.rules)
+    for job, old_shift in shifted.items():
+        job.row.next_fire_at = (job.row.next_fire_at or 0) + job.schedule.shift - old_shift
+    save_progress(tx, shifted)
+    ids = [job.id for job in edits]
+    tx.update(jobs, ("handler", "definition"), [(job.id, job.rules.handler, _encode(job.rules)) for job in edits])
+    saved = {"problem": None, "deleted": False, "updated_at": cut, "revision": jobs.c.revision + 1}
+    tx.execute(jobs.update().where(tx.among(jobs.c.id, ids)).values(saved))
+    planner.replan(tx, [job for job in moved if job not in shifted], cut)
+    planner.set_paused(tx, [job for job, edit in edits.items() if edit.paused is False], False)
+    reconsider_waits(tx, ids)
+
+
+def _only_jitter_differs(job: Job, rules: JobDefinition) -> bool:
+    return bool(job.row.next_fire_at) and job.rules.same_schedule_as(
+        msgspec.structs.replace(rules, jitter=job.rules.jitter)
+    )
+
+
+def _delete(tx: Transaction, locked: dict[int, Job]) -> None:
+    planner.set_paused(tx, locked.values(), True)
+    waiting = read_open_runs(tx, locked.keys(), states=["pending"])
+    end_unstarted(tx, locked, "cancelled", [(run, "the job was deleted") for run in waiting])
+    tx.update(jobs, ("deleted", "failures", "alerting"), [(job_id, True, 0, False) for job_id in locked])
+    tx.execute(delete(alerts).where(tx.among(alerts.c.job_id, locked.keys())))
 
 
 def _encode(rules: JobDefinition) -> str:

@@ -1,10 +1,11 @@
 """Which jobs are whose children."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from graphlib import CycleError, TopologicalSorter
 
 from sqlalchemy import delete, select
 
+from cronhop_admin.services.access import Actor
 from cronhop_admin.store.tables import children, jobs
 from cronhop_admin.store.transaction import Transaction
 from cronhop_schemas import names
@@ -13,14 +14,20 @@ from cronhop_schemas.job import JobDefinition
 
 _MOST_SUGGESTIONS = 10
 
+Family = Mapping[str, list[str]]
+
+
+def app_of(job: str) -> str:
+    return job.partition("/")[0]
+
 
 def child_names(job: str, definition: JobDefinition) -> list[str]:
-    app = job.partition("/")[0]
-    return list(dict.fromkeys("/".join(names.split_job(child, app)) for child in definition.children))
+    return list(dict.fromkeys("/".join(names.split_job(child, app_of(job))) for child in definition.children))
 
 
-def job_ids(tx: Transaction, wanted: set[str]) -> dict[str, int]:
-    return tx.pairs(select(jobs.c.name, jobs.c.id).where(tx.among(jobs.c.name, wanted)))
+def job_ids(tx: Transaction, wanted: Collection[str], *, deleted_too: bool = False) -> dict[str, int]:
+    found = select(jobs.c.name, jobs.c.id).where(tx.among(jobs.c.name, wanted))
+    return tx.pairs(found if deleted_too else found.where(~jobs.c.deleted))
 
 
 def read_family(tx: Transaction) -> dict[str, list[str]]:
@@ -34,26 +41,46 @@ def read_family(tx: Transaction) -> dict[str, list[str]]:
     return family
 
 
-def family_faults(tx: Transaction, saved: Mapping[str, JobDefinition]) -> Iterator[tuple[str, str]]:
-    """What would be wrong with children if these jobs were saved: the job to blame, and the message."""
-    wanted = {job: child_names(job, definition) for job, definition in saved.items()}
+def relatives(tx: Transaction, actor: Actor, job_id: int) -> tuple[list[str], list[str]]:
+    """The parents and children of a job, as far as the actor can see them."""
+    found = select(jobs.c.name).where(actor.sees(tx, jobs.c.app_id)).order_by(jobs.c.name)
+    parents = found.join(children, children.c.parent_id == jobs.c.id).where(children.c.child_id == job_id)
+    offspring = found.join(children, children.c.child_id == jobs.c.id).where(children.c.parent_id == job_id)
+    return list(tx.scalars(parents)), list(tx.scalars(offspring))
+
+
+def family_faults(tx: Transaction, actor: Actor, wanted: Family, deleted: Collection[str]) -> Iterator[tuple[str, str]]:
+    """What would be wrong if these jobs had these children, and those were gone: the job to blame, and the message."""
     named = {child for each in wanted.values() for child in each}
-    if not named:
+    if not named and not deleted:
         return
-    unknown = named - saved.keys() - job_ids(tx, named).keys()
-    everyone = [*saved, *tx.scalars(select(jobs.c.name))] if 0 < len(unknown) <= _MOST_SUGGESTIONS else []
+
+    def shown(job: str) -> str:
+        return job if actor.may("viewer", app_of(job)) else "a job of another app"
+
+    before = read_family(tx)
+    after = {job: each for job, each in {**before, **wanted}.items() if job not in deleted}
+    unknown = named - wanted.keys() - job_ids(tx, named).keys()
+    visible = select(jobs.c.name).where(~jobs.c.deleted, actor.sees(tx, jobs.c.app_id))
+    everyone = [*wanted, *tx.scalars(visible)] if 0 < len(unknown) <= _MOST_SUGGESTIONS else []
     hints = {child: suggestion(child, everyone) for child in unknown}
-    for job, each in wanted.items():
-        yield from ((job, f"there is no job {child}{hints[child]}") for child in each if child in unknown)
+    for job, each in after.items():
+        for child in each:
+            # Giving a job a child is a way to trigger that child.
+            if child not in before.get(job, ()) and not actor.may("operator", app_of(child)):
+                yield job, f"{actor.name} lacks the operator role for the app {app_of(child)}"
+            elif child in deleted:
+                yield job, f"{child} cannot be deleted while it is a child of {shown(job)}"
+            elif child in unknown:
+                yield job, f"there is no job {child}{hints[child]}"
     try:
-        TopologicalSorter(read_family(tx) | wanted).prepare()
+        TopologicalSorter(after).prepare()
     except CycleError as error:
         cycle = error.args[1][::-1]
-        yield next(job for job in cycle if job in saved), f"children form a cycle: {' → '.join(cycle)}"
+        yield next(job for job in cycle if job in wanted), f"children form a cycle: {' → '.join(map(shown, cycle))}"
 
 
-def save_family(tx: Transaction, saved: Mapping[str, JobDefinition]) -> None:
-    wanted = {job: child_names(job, definition) for job, definition in saved.items()}
-    ids = job_ids(tx, {*wanted, *(child for each in wanted.values() for child in each)})
+def save_family(tx: Transaction, wanted: Family) -> None:
+    ids = job_ids(tx, {*wanted, *(child for each in wanted.values() for child in each)}, deleted_too=True)
     tx.execute(delete(children).where(tx.among(children.c.parent_id, [ids[job] for job in wanted])))
     tx.insert(children, children.c.keys(), [(ids[job], ids[child]) for job, each in wanted.items() for child in each])

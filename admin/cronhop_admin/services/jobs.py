@@ -1,25 +1,34 @@
-"""Looking at jobs, pausing them, and rolling back their scripts."""
+"""Looking at jobs."""
 
 from datetime import datetime
-from typing import Annotated
+from typing import Literal
 
-from msgspec import Meta, Struct
-from msgspec.structs import replace
-from sqlalchemy import select, true
+import msgspec
+from msgspec import Struct
+from msgspec.structs import astuple, replace
+from sqlalchemy import ColumnElement, func, select, union_all
 
-from cronhop_admin.scheduler import planner
-from cronhop_admin.services import definitions
+from cronhop_admin.services.access import Actor, Role
 from cronhop_admin.services.apps import find_app
-from cronhop_admin.services.family import job_ids
+from cronhop_admin.services.family import app_of, job_ids, relatives
 from cronhop_admin.services.paging import Filter, Page, PageQuery, page_of
 from cronhop_admin.services.scripts import ScriptVersion, script_versions
-from cronhop_admin.store.records import Job, read_jobs
-from cronhop_admin.store.tables import jobs
+from cronhop_admin.store.records import Job, by_index, read_jobs, read_scripts
+from cronhop_admin.store.tables import jobs, runs
 from cronhop_admin.store.transaction import Transaction
-from cronhop_schemas import limits
 from cronhop_schemas.errors import Conflict, NotFound, quoted, suggestion
 from cronhop_schemas.job import AppJobs, JobDefinition
+from cronhop_schemas.states import State
 from cronhop_schemas.times import to_datetime
+
+Status = Literal["enabled", "paused", "failing"]
+_RECENT = 10
+
+_STATUSES: dict[Status, ColumnElement[bool]] = {
+    "enabled": ~jobs.c.paused,
+    "paused": jobs.c.paused,
+    "failing": (jobs.c.failures > 0) | jobs.c.problem.is_not(None),
+}
 
 
 class JobView(Struct):
@@ -31,42 +40,80 @@ class JobView(Struct):
     schedule: str
     paused: bool
     pause_reason: str | None
+    failures: int
+    """Failed fires in a row."""
     next_fire_at: datetime | None
     problem: str | None
+    revision: int
     definition: JobDefinition
+    """Lists leave out the script."""
+
+
+class JobDetails(JobView):
+    parents: list[str]
+    children: list[str]
 
 
 class JobQuery(PageQuery):
     app: Filter | None = None
+    status: Status | None = None
+    search: Filter | None = None
+    """Looks in the name and the whole definition, ignoring case."""
 
 
-class RollbackRequest(Struct):
-    version: Annotated[int, Meta(ge=1, le=2**31 - 1)]
+class ExportQuery(Struct):
+    app: Filter | None = None
 
 
-def find_job(tx: Transaction, name: str, *, lock: bool = False) -> Job:
-    if ids := job_ids(tx, {name}):
-        return read_jobs(tx, ids.values(), lock=lock)[ids[name]]
-    app = find_app(tx, name.partition("/")[0])
-    siblings = tx.scalars(select(jobs.c.name).where(jobs.c.app_id == app.id).limit(2000))
+def find_job(
+    tx: Transaction, actor: Actor, name: str, role: Role = "viewer", *, lock: bool = False, deleted_too: bool = False
+) -> Job:
+    app = find_app(tx, actor, app_of(name))
+    actor.require(role, app.name)
+    for job in read_jobs(tx, job_ids(tx, [name], deleted_too=True).values(), lock=lock).values():
+        if deleted_too or not job.row.deleted:
+            return job
+    siblings = tx.scalars(select(jobs.c.name).where(jobs.c.app_id == app.id, ~jobs.c.deleted).limit(500))
     raise NotFound(f"there is no job {quoted(name)}{suggestion(name, siblings)}")
 
 
-def list_jobs(tx: Transaction, query: JobQuery) -> Page[JobView]:
-    found = select(jobs.c.id).order_by(jobs.c.name).limit(query.limit + 1)
-    found = found.where(
-        jobs.c.name > (query.cursor or ""), jobs.c.app_id == find_app(tx, query.app).id if query.app else true()
-    )
-    return page_of(_views(tx, list(tx.scalars(found))), query, lambda view: view.job)
+def list_jobs(tx: Transaction, actor: Actor, query: JobQuery) -> Page[JobView]:
+    found = select(jobs.c.id).where(*_matching(tx, actor, query), jobs.c.name > (query.cursor or ""))
+    found = found.where(_STATUSES[query.status]) if query.status else found
+    ids = tx.scalars(found.order_by(jobs.c.name).limit(query.limit + 1)).all()
+    return page_of(job_views(tx, list(ids)), query, lambda view: view.job)
 
 
-def get_job(tx: Transaction, name: str) -> JobView:
-    return _views(tx, [find_job(tx, name).id])[0]
+def count_jobs(tx: Transaction, actor: Actor, query: JobQuery) -> dict[Status | None, int]:
+    """How many jobs match, in all and with each status."""
+    counts = [func.count(func.nullif(condition, False)) for condition in _STATUSES.values()]
+    row = tx.execute(select(func.count(), *counts).select_from(jobs).where(*_matching(tx, actor, query))).one()
+    return dict(zip([None, *_STATUSES], row, strict=True))
 
 
-def _views(tx: Transaction, ids: list[int]) -> list[JobView]:
+def _matching(tx: Transaction, actor: Actor, query: JobQuery) -> list[ColumnElement[bool]]:
+    conditions = [~jobs.c.deleted, actor.sees(tx, jobs.c.app_id)]
+    if query.app:
+        conditions.append(jobs.c.app_id == find_app(tx, actor, query.app).id)
+    if query.search:
+        words = query.search.strip().lower()
+        escaped = msgspec.json.encode(words).decode()[1:-1]
+        has_words = func.lower(jobs.c.definition).contains(escaped, autoescape=True)
+        conditions.append(func.lower(jobs.c.name).contains(words, autoescape=True) | has_words)
+    return conditions
+
+
+def get_job(tx: Transaction, actor: Actor, name: str) -> JobDetails:
+    job = find_job(tx, actor, name)
+    (view,) = job_views(tx, [job.id])
+    view.definition = replace(job.rules, script=read_scripts(tx, [job]).get(job.id))
+    return JobDetails(*astuple(view), *relatives(tx, actor, job.id))  # type: ignore[call-arg]
+
+
+def job_views(tx: Transaction, ids: list[int]) -> list[JobView]:
     found, now = read_jobs(tx, ids), tx.now
-    reasons = tx.pairs(select(jobs.c.id, jobs.c.pause_reason).where(tx.among(jobs.c.id, ids)))
+    extras = select(jobs.c.id, jobs.c.pause_reason, jobs.c.revision).where(tx.among(jobs.c.id, ids))
+    more = {row.id: row for row in tx.execute(extras)}
     views = []
     for job in map(found.__getitem__, ids):
         row, rules, kind = job.row, job.rules, job.rules.schedule_kind
@@ -81,32 +128,40 @@ def _views(tx: Transaction, ids: list[int]) -> list[JobView]:
                 handler=rules.handler,
                 schedule=rules.cron or (f"{kind} {getattr(rules, kind)}" if kind else "manual"),
                 paused=row.paused,
-                pause_reason=reasons[job.id],
+                pause_reason=more[job.id].pause_reason,
+                failures=row.failures,
                 next_fire_at=None if next_fire is None else to_datetime(next_fire),
                 problem=job.problem,
+                revision=more[job.id].revision,
                 definition=rules,
             )
         )
     return views
 
 
-def set_paused(tx: Transaction, name: str, paused: bool) -> JobView:
-    planner.set_paused(tx, [find_job(tx, name, lock=True)], paused)
-    return get_job(tx, name)
+def recent_outcomes(tx: Transaction, actor: Actor, listed: list[JobView]) -> dict[int, list[tuple[int, State]]]:
+    """For each job, the id and state of its last few runs, oldest first."""
+    outcomes: dict[int, list[tuple[int, State]]] = {job.id: [] for job in listed if actor.may("viewer", job.app)}
+    latest = by_index(select(runs.c.scheduled_at, runs.c.id, runs.c.job_id, runs.c.state), runs, "runs_by_job")
+    latest = latest.where(runs.c.scheduled_at <= tx.now).order_by(runs.c.scheduled_at.desc()).limit(_RECENT)
+    parts = [latest.where(runs.c.job_id == job_id).subquery().select() for job_id in outcomes]
+    for _, run_id, job_id, state in sorted(map(tuple, tx.execute(union_all(*parts)))) if parts else ():
+        outcomes[job_id].append((run_id, state))
+    return outcomes
 
 
-def list_scripts(tx: Transaction, name: str) -> list[ScriptVersion]:
-    return script_versions(tx, find_job(tx, name))
+def list_scripts(tx: Transaction, actor: Actor, name: str) -> list[ScriptVersion]:
+    return script_versions(tx, find_job(tx, actor, name))
 
 
-def roll_back(tx: Transaction, name: str, request: RollbackRequest) -> ScriptVersion:
-    """Save an earlier script as the newest version."""
-    tx.lock("definitions")
-    job = find_job(tx, name)
-    wanted = next((each for each in script_versions(tx, job) if each.version == request.version), None)
-    if wanted is None:
-        raise NotFound(f"{name} has no script version {request.version}; the last {limits.SCRIPT_VERSIONS} are kept")
-    if job.problem:
-        raise Conflict(job.problem)
-    definitions.apply(tx, [AppJobs(job.app, [replace(job.rules, handler=wanted.handler, script=wanted.source)])])
-    return list_scripts(tx, name)[0]
+def export(tx: Transaction, actor: Actor, query: ExportQuery) -> list[AppJobs]:
+    """Job file documents that, applied, change nothing."""
+    wanted = dict([find_app(tx, actor, query.app)]) if query.app else actor.apps(tx)
+    ids = tx.scalars(select(jobs.c.id).where(tx.among(jobs.c.app_id, wanted.keys()), ~jobs.c.deleted)).all()
+    found = sorted(read_jobs(tx, ids).values(), key=lambda job: job.row.name)
+    documents, sources = {app: AppJobs(app) for app in sorted(wanted.values())}, read_scripts(tx, found)
+    for job in found:
+        if job.problem:
+            raise Conflict(f"{job.row.name} cannot be exported: {job.problem}")
+        documents[job.app].jobs.append(replace(job.rules, script=sources.get(job.id), paused=job.row.paused or None))
+    return list(documents.values())

@@ -9,6 +9,7 @@ from msgspec import Meta, Struct
 from sqlalchemy import select
 
 from cronhop_admin.scheduler.caller import Caller
+from cronhop_admin.services.access import Actor
 from cronhop_admin.services.runs import RunView, get_run
 from cronhop_admin.store.database import Database
 from cronhop_admin.store.records import PRESENT, read_executors
@@ -23,10 +24,13 @@ _DEADLINE_SECONDS = 3.0
 
 class LogQuery(Struct):
     offset: Annotated[int, Meta(ge=0, le=2**62)] = 0
+    last: Annotated[int, Meta(ge=1, le=2**31)] | None = None
+    """Read no earlier than this many bytes before the end."""
 
 
 class LogPage(Struct):
     text: str
+    offset: int
     next_offset: int
     more: bool
     """Whether more can be read right now."""
@@ -36,12 +40,12 @@ class LogPage(Struct):
     """`tail` is the stored end of a log whose file is out of reach, whatever the offset."""
 
 
-def read_log(database: Database, caller: Caller, run_id: int, query: LogQuery) -> LogPage:
+def read_log(database: Database, caller: Caller, actor: Actor, run_id: int, query: LogQuery) -> LogPage:
     # The state is read before the file, so a log that is called ended is whole.
-    run, tail, keepers = database.read(partial(_locate, run_id=run_id))
+    run, tail, keepers = database.read(partial(_locate, actor=actor, run_id=run_id))
     ended = run.state not in OPEN
     if run.executor is None or (ended and tail is None and run.state != "lost"):
-        return LogPage("", query.offset, more=False, ended=ended, source="executor")
+        return LogPage("", query.offset, query.offset, more=False, ended=ended, source="executor")
 
     chunks: list[LogChunk] = []
     with suppress(Unavailable):
@@ -50,22 +54,26 @@ def read_log(database: Database, caller: Caller, run_id: int, query: LogQuery) -
         replies = caller.ask(app, keepers, request, LogChunk, _DEADLINE_SECONDS, _has_file) if keepers else {}
         chunks = [reply for reply in replies.values() if reply]
     if chunk := next((chunk for chunk in chunks if chunk.size is not None), None):
+        if query.last and (start := (chunk.size or 0) - query.last) > query.offset:
+            return read_log(database, caller, actor, run_id, LogQuery(start))
         more = query.offset + len(chunk.data) < (chunk.size or 0)
         # A character that the chunk cuts in two is left for the next read.
         text, used = codecs.utf_8_decode(chunk.data, "replace", ended and not more)
-        return LogPage(text, query.offset + used, more, ended, "executor")
+        return LogPage(text, query.offset, query.offset + used, more, ended, "executor")
     if tail is not None:
-        return LogPage(tail, query.offset, more=False, ended=ended, source="tail")
-    return LogPage("", query.offset, more=False, ended=ended, source="executor" if chunks else "unreachable")
+        return LogPage(tail, query.offset, query.offset, more=False, ended=ended, source="tail")
+    return LogPage(
+        "", query.offset, query.offset, more=False, ended=ended, source="executor" if chunks else "unreachable"
+    )
 
 
 def _has_file(replies: dict[str, LogChunk | None]) -> bool:
     return any(reply and reply.size is not None for reply in replies.values())
 
 
-def _locate(tx: Transaction, run_id: int) -> tuple[RunView, str | None, list[str]]:
+def _locate(tx: Transaction, actor: Actor, run_id: int) -> tuple[RunView, str | None, list[str]]:
     """The file is with the run's executor or, once that is gone, perhaps with a successor on the same host."""
-    run = get_run(tx, run_id)
+    run = get_run(tx, actor, run_id)
     app_id, tail = tx.execute(select(runs.c.app_id, runs.c.log_tail).where(runs.c.id == run_id)).one()
     of_app = executors.c.app_id == app_id
     keepers = read_executors(tx, of_app, executors.c.id == run.executor)

@@ -1,9 +1,12 @@
 """One page of a list, and the way to the next."""
 
+import re
 from collections.abc import Callable, Sequence
 from typing import Annotated, Generic, TypeVar
 
 from msgspec import Meta, Struct
+
+from cronhop_schemas.errors import Invalid, Problem
 
 T = TypeVar("T")
 
@@ -25,3 +28,9 @@ def page_of(items: Sequence[T], query: PageQuery, cursor: Callable[[T], str]) ->
     """`items` were read with a limit one higher than the query's, which shows whether more follow."""
     shown = list(items[: query.limit])
     return Page(shown, cursor(shown[-1]) if len(items) > query.limit else None)
+
+
+def numeric_cursor(query: PageQuery, parts: int = 1) -> list[int]:
+    if not re.fullmatch("-".join(["[0-9]{1,18}"] * parts), query.cursor or ""):
+        raise Invalid([Problem(("cursor",), "this is not the `next` of a page of this list")])
+    return list(map(int, (query.cursor or "").split("-")))

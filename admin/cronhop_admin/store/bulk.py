@@ -4,7 +4,7 @@ PyMySQL handles each value in Python, which costs more than the server's work on
 document, and a column with the same value in every row travels once.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import msgspec
@@ -56,6 +56,19 @@ def update(connection: Connection, table: Table, columns: Sequence[str], rows: R
     )
     for document in _documents(list(zip(*varying.values(), strict=True))):
         connection.exec_driver_sql(sql, (document, *constant.values()))
+
+
+def add_up(connection: Connection, table: Table, rows: Sequence[Mapping[str, object]]) -> None:
+    """Insert rows. Where one is there already, add to its `total`."""
+    if not rows:
+        return
+    columns = list(rows[0])
+    if connection.dialect.name == "sqlite":
+        values, otherwise = _listed(columns, "?"), "ON CONFLICT DO UPDATE SET total = total + excluded.total"
+    else:
+        values, otherwise = _listed(columns, "%s"), "ON DUPLICATE KEY UPDATE total = total + VALUES(total)"
+    sql = f"INSERT INTO {table.name} ({_listed(columns)}) VALUES ({values}) {otherwise}"
+    connection.exec_driver_sql(sql, [tuple(row.values()) for row in rows])
 
 
 def _listed(columns: Sequence[str], form: str = "`{}`", separator: str = ", ") -> str:

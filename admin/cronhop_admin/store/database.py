@@ -13,6 +13,7 @@ from sqlalchemy import URL, Connection, exc
 from cronhop_admin.settings import Settings
 from cronhop_admin.store.clock import Clock
 from cronhop_admin.store.engines import describe, open_engine
+from cronhop_admin.store.tables import tallies
 from cronhop_admin.store.transaction import Transaction
 from cronhop_schemas.errors import Refused, Unavailable
 
@@ -44,6 +45,7 @@ class Database:
                 with self._writer, self.connect() as connection, connection.begin():
                     transaction = self._begin(connection)
                     result = work(transaction)
+                    transaction.add_up(tallies, transaction.tallies.rows())  # last, since all admins share these rows
                 break
             except _Deadlock:
                 if attempt == _TRIES:

@@ -65,7 +65,7 @@ def _exclusively(connection: Connection) -> Iterator[None]:
         yield
         connection.commit()
         return
-    name = "MD5(CONCAT('cronhop ', DATABASE()))"
+    name = "LEFT(CONCAT('cronhop ', DATABASE()), 64)"
     connection.commit()
     while not connection.scalar(text(f"SELECT GET_LOCK({name}, 5)")):
         connection.commit()

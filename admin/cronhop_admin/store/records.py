@@ -96,6 +96,8 @@ class JobRow(msgspec.Struct, array_like=True, gc=False):
     fire_count: int
     failures: int
     route_usage: str | None
+    alerting: bool
+    deleted: bool
 
 
 class Job:
@@ -150,6 +152,8 @@ class Executor(msgspec.Struct, array_like=True, gc=False):
     """The highest claim that was decided. It and those below can never be granted anything new."""
     room: int = 0
     full: bool = False
+    drained: bool = False
+    """An operator took it out of routing."""
 
     @property
     def is_present(self) -> bool:
@@ -159,7 +163,7 @@ class Executor(msgspec.Struct, array_like=True, gc=False):
         return self.is_present and (self.doubted_at is None or now - self.doubted_at < DOUBT_MS)
 
     def is_routable(self, now: int) -> bool:
-        return self.state == "online" and self.is_reachable(now)
+        return self.state == "online" and not self.drained and self.is_reachable(now)
 
 
 PRESENT = ("online", "draining")
@@ -253,5 +257,8 @@ def create_runs(tx: Transaction, new: Collection[Run]) -> None:
     """Ids follow scheduled times, and the database chooses them."""
     rows = [msgspec.structs.astuple(run)[1:] for run in sorted(new, key=lambda run: run.scheduled_at)]
     tx.insert(runs, Run.__struct_fields__[1:], rows)
+    for run in new:
+        if not run.is_open:
+            tx.tallies.count(run.app_id, run.state, run.scheduled_at, run.missed_count or 1)
     if rows:
         tx.wake("dispatcher")

@@ -1,12 +1,13 @@
 """The schema. Every `_at` column is milliseconds since 1970 in UTC, by the database's clock."""
 
-from sqlalchemy import BigInteger, Boolean, Column, Index, Integer, MetaData, String, Table, Text
+from sqlalchemy import BigInteger, Boolean, Column, Computed, Index, Integer, MetaData, String, Table, Text
 from sqlalchemy.dialects.mysql import MEDIUMTEXT
 
 metadata = MetaData()
 
 LongText = Text().with_variant(MEDIUMTEXT(), "mysql")
-RunId = BigInteger().with_variant(Integer(), "sqlite")
+LongId = BigInteger().with_variant(Integer(), "sqlite")
+_TROUBLE = "CASE WHEN state IN ('pending', 'running', 'succeeded') THEN NULL ELSE state END"
 
 locks = Table(
     "locks",
@@ -42,9 +43,12 @@ jobs = Table(
     Column("fire_count", BigInteger, nullable=False, server_default="0"),
     Column("failures", Integer, nullable=False, server_default="0"),  # failed fires in a row
     Column("route_usage", LongText),  # JSON, for lfu and lru
+    Column("alerting", Boolean, nullable=False, server_default="0"),  # has an alert that a success would clear
     Column("problem", Text),  # why the definition cannot be evaluated
     Column("created_at", BigInteger, nullable=False),
     Column("updated_at", BigInteger, nullable=False),
+    Column("revision", Integer, nullable=False, server_default="1"),  # of the definition
+    Column("deleted", Boolean, nullable=False, server_default="0"),  # the row stays, for its runs
     Index("jobs_by_name", "name", unique=True),
     Index("jobs_by_next_fire", "next_fire_at"),
     sqlite_autoincrement=True,
@@ -71,7 +75,7 @@ scripts = Table(
 runs = Table(
     "runs",
     metadata,
-    Column("id", RunId, primary_key=True),
+    Column("id", LongId, primary_key=True),
     Column("job_id", Integer, nullable=False),
     Column("app_id", Integer, nullable=False),
     Column("origin", String(8), nullable=False),
@@ -102,21 +106,36 @@ runs = Table(
     Column("finished_at", BigInteger),
     Column("result", LongText),
     Column("log_tail", Text),
+    # An index on the state itself would be rewritten twice for every run that goes well.
+    Column("trouble", String(9), Computed(_TROUBLE, persisted=True)),
     Index("runs_once", "scheduled_at", "job_id", "origin", "trigger_id", "shard_index", "attempt", unique=True),
     Index("runs_by_job", "job_id", "scheduled_at"),
+    Index("runs_by_app", "app_id", "scheduled_at"),
+    Index("runs_by_trouble", "trouble", "scheduled_at", "app_id"),
     Index("runs_by_turn", "state", "job_id", "turn"),
     Index("runs_by_wait", "wait", "wake_at"),
     sqlite_autoincrement=True,
 )
 
-# What is left of runs after retention has removed them.
-daily_totals = Table(
-    "daily_totals",
+# Counts of outcomes and start lags, which outlive the runs; see tallies.py.
+tallies = Table(
+    "tallies",
     metadata,
-    Column("day", Integer, primary_key=True),  # days since 1970 in UTC
-    Column("job_id", Integer, primary_key=True),
-    Column("state", String(9), primary_key=True),
+    Column("span", Integer, primary_key=True),
+    Column("start", BigInteger, primary_key=True),
+    Column("app_id", Integer, primary_key=True),
+    Column("name", String(16), primary_key=True),
     Column("total", BigInteger, nullable=False),
+)
+
+trigger_keys = Table(
+    "trigger_keys",
+    metadata,
+    Column("job_id", Integer, primary_key=True),
+    Column("digest", String(64), primary_key=True),
+    Column("run_id", BigInteger, nullable=False),
+    Column("created_at", BigInteger, nullable=False),
+    Index("trigger_keys_by_age", "created_at"),
 )
 
 executors = Table(
@@ -137,6 +156,7 @@ executors = Table(
     Column("claim", BigInteger, nullable=False),
     Column("room", Integer, nullable=False),
     Column("full", Boolean, nullable=False),
+    Column("drained", Boolean, nullable=False),
 )
 
 admins = Table(
@@ -144,6 +164,7 @@ admins = Table(
     metadata,
     Column("id", String(64), primary_key=True),
     Column("seen_at", BigInteger, nullable=False),
+    Column("planned_at", BigInteger),
     Column("problem", Text),
 )
 
@@ -158,13 +179,111 @@ bad_messages = Table(
     Column("body", Text, nullable=False),  # the first bytes, in hexadecimal
 )
 
+# What is wrong now. A row goes when its recovery has been announced.
+alerts = Table(
+    "alerts",
+    metadata,
+    Column("app_id", Integer, primary_key=True),
+    Column("job_id", Integer, primary_key=True),  # 0 for the app as a whole
+    Column("kind", String(12), primary_key=True),
+    Column("message", Text, nullable=False),
+    Column("run_id", BigInteger),
+    Column("opened_at", BigInteger, nullable=False),
+    Column("cleared_at", BigInteger),
+    Column("announced_at", BigInteger),
+    Column("reminders", Integer, nullable=False, server_default="0"),
+)
+
+channels = Table(
+    "channels",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("name", String(128), nullable=False),
+    Column("url", Text, nullable=False),
+    Column("service", String(128), nullable=False),
+    Column("apps", Text, nullable=False),  # separated by spaces; none means all
+    Column("busy_until", BigInteger, nullable=False, server_default="0"),  # an admin is sending, or it is backing off
+    Column("failures", Integer, nullable=False, server_default="0"),
+    Column("problem", Text),
+    Index("channels_by_name", "name", unique=True),
+    sqlite_autoincrement=True,
+)
+
+# What each channel has yet to deliver.
+notices = Table(
+    "notices",
+    metadata,
+    Column("id", LongId, primary_key=True),
+    Column("channel_id", Integer, nullable=False),
+    Column("created_at", BigInteger, nullable=False),
+    Column("title", Text, nullable=False),
+    Column("body", Text, nullable=False),
+    Column("is_good", Boolean, nullable=False),
+    Index("notices_by_channel", "channel_id"),
+    sqlite_autoincrement=True,
+)
+
+users = Table(
+    "users",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("name", String(128), nullable=False),
+    Column("password_hash", String(255)),
+    Column("scopes", Text, nullable=False),  # separated by spaces
+    Column("created_at", BigInteger, nullable=False),
+    Index("users_by_name", "name", unique=True),
+    sqlite_autoincrement=True,
+)
+
+sign_ins = Table(
+    "sign_ins",
+    metadata,
+    Column("digest", String(64), primary_key=True),
+    Column("user_id", Integer, nullable=False),
+    Column("is_link", Boolean, nullable=False),  # good once, and only for getting a real one
+    Column("expires_at", BigInteger, nullable=False),
+)
+
+throttles = Table(
+    "throttles",
+    metadata,
+    Column("digest", String(64), primary_key=True),
+    Column("total", Integer, nullable=False),
+    Column("expires_at", BigInteger, nullable=False),
+)
+
+secrets = Table(
+    "secrets",
+    metadata,
+    Column("name", String(32), primary_key=True),
+    Column("value", String(128), nullable=False),
+)
+
 tokens = Table(
     "tokens",
     metadata,
     Column("id", Integer, primary_key=True),
     Column("name", String(128), nullable=False),
     Column("digest", String(64), nullable=False),
+    Column("scopes", Text, nullable=False),
     Column("created_at", BigInteger, nullable=False),
+    Column("expires_at", BigInteger),
+    Column("revoked_at", BigInteger),
     Index("tokens_by_digest", "digest", unique=True),
+    sqlite_autoincrement=True,
+)
+
+audit = Table(
+    "audit",
+    metadata,
+    Column("id", LongId, primary_key=True),
+    Column("at", BigInteger, nullable=False),
+    Column("actor", String(160), nullable=False),
+    Column("action", String(32), nullable=False),
+    Column("app", String(64)),
+    Column("subject", String(193), nullable=False),
+    Column("changes", LongText, nullable=False),  # JSON: for each field, before and after
+    Index("audit_by_app", "app"),
+    Index("audit_by_subject", "subject"),
     sqlite_autoincrement=True,
 )

@@ -1,6 +1,6 @@
 """One transaction, and what is to happen once it has committed."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import cache
 from typing import Any, Literal, TypeVar
 
@@ -11,12 +11,13 @@ from sqlalchemy.types import NullType
 from cronhop_admin.settings import Settings
 from cronhop_admin.store import bulk, tables
 from cronhop_admin.store.clock import Clock
+from cronhop_admin.store.tallies import Tallies
 from cronhop_schemas.messages import Message
 
 R = TypeVar("R", bound=msgspec.Struct)
 Query = Select[*tuple[Any, ...]]
-Duty = Literal["planner", "dispatcher", "stopper", "apps"]
-Lock = Literal["planner", "definitions", "retention"]
+Duty = Literal["planner", "dispatcher", "stopper", "apps", "alerts", "channels"]
+Lock = Literal["planner", "definitions", "retention", "alerts", "users"]
 
 
 class Transaction:
@@ -30,6 +31,7 @@ class Transaction:
         self.outbox: list[tuple[str, str, Message]] = []
         self.to_wake: set[Duty] = set()
         self.follow_ups: list[Callable[[Transaction], object]] = []
+        self.tallies = Tallies()
         self._connection = connection
         self._clock = clock
 
@@ -74,6 +76,9 @@ class Transaction:
 
     def insert(self, table: Table, columns: Sequence[str], rows: bulk.Rows) -> None:
         bulk.insert(self._connection, table, columns, rows)
+
+    def add_up(self, table: Table, rows: Sequence[Mapping[str, object]]) -> None:
+        bulk.add_up(self._connection, table, rows)
 
     def insert_records(self, table: Table, records: Sequence[msgspec.Struct]) -> None:
         if records:

@@ -4,9 +4,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Concatenate, ParamSpec, TypeVar, cast
 
-from flask import current_app
+from flask import current_app, g
 
 from cronhop_admin.scheduler.caller import Caller
+from cronhop_admin.services.access import Actor
 from cronhop_admin.store.database import Database
 from cronhop_admin.store.transaction import Transaction
 
@@ -25,9 +26,14 @@ def backend() -> Backend:
     return cast(Backend, current_app.extensions["cronhop"])
 
 
-def read(service: Callable[Concatenate[Transaction, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
-    return backend().database.read(lambda tx: service(tx, *args, **kwargs))
+def actor() -> Actor:
+    """Who is asking. Each blueprint sets this before its views, or turns the request away."""
+    return cast(Actor, g.actor)
 
 
-def write(service: Callable[Concatenate[Transaction, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
-    return backend().database.transact(lambda tx: service(tx, *args, **kwargs))
+def read(service: Callable[Concatenate[Transaction, Actor, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
+    return backend().database.read(lambda tx: service(tx, actor(), *args, **kwargs))
+
+
+def write(service: Callable[Concatenate[Transaction, Actor, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
+    return backend().database.transact(lambda tx: service(tx, actor(), *args, **kwargs))

@@ -1,22 +1,23 @@
-"""How an API view is called: typed input, JSON output, one error shape, and an OpenAPI entry from its types."""
+"""How an API view is called: by token, with typed input, JSON output and one shape for errors."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import wraps
 from typing import Any, TypeVar, get_type_hints
 
 import msgspec
-from flask import Blueprint, Response, request
-from spectree import Response as Responses
-from spectree import SpecTree
-from spectree.model_adapter import get_msgspec_model_adapter
+from flask import Blueprint, Response, g, request
+from werkzeug.datastructures import WWWAuthenticate
+from werkzeug.exceptions import Unauthorized
 
-from cronhop_schemas import errors
+from cronhop_admin.services.tokens import actor_of_token
+from cronhop_admin.web.backend import backend
+from cronhop_schemas import errors, limits
 from cronhop_schemas.reading import read
 
 V = TypeVar("V", bound=Callable[..., object])
 
 blueprint = Blueprint("api", __name__, url_prefix="/api/v1")
-spec = SpecTree("flask", model_adapter=get_msgspec_model_adapter(), annotations=False, title="cronhop", version="1")
 
 
 class FieldProblem(msgspec.Struct):
@@ -34,27 +35,49 @@ class ErrorBody(msgspec.Struct):
     error: Error
 
 
-def endpoint(method: str, rule: str, status: int = 200) -> Callable[[V], V]:
-    """The view's `query` and `body` parameters are read from the request, as the types that they are annotated with."""
+@dataclass(frozen=True)
+class Endpoint:
+    method: str
+    rule: str
+    status: int
+    view: Callable[..., object]
+    types: dict[str, Any]
+
+
+ENDPOINTS: list[Endpoint] = []
+
+
+def endpoint(method: str, rule: str, status: int = 200, max_bytes: int = limits.REQUEST_BYTES) -> Callable[[V], V]:
+    """The view's `query`, `body` and `idempotency_key` are read from the request, as their annotations say."""
 
     def register(view: V) -> V:
-        hints = get_type_hints(view)
-        query, body = hints.get("query"), hints.get("body")
+        types = get_type_hints(view)
 
         @wraps(view)
         def respond(**arguments: Any) -> Response:
-            if query:
-                arguments["query"] = read(query, request.args.to_dict())
-            if body:
-                arguments["body"] = read(body, _request_json())
+            request.max_content_length = max_bytes
+            if "query" in types:
+                arguments["query"] = read(types["query"], request.args.to_dict())
+            if "body" in types:
+                arguments["body"] = read(types["body"], _request_json())
+            if "idempotency_key" in types:
+                arguments["idempotency_key"] = request.headers.get("Idempotency-Key")
             return json_response(view(**arguments), status)
 
-        responses = Responses(**{f"HTTP_{status}": hints["return"]})
-        described = spec.validate(query=query, json=body, resp=responses, skip_validation=True)(respond)
-        blueprint.add_url_rule(rule, view_func=described, methods=[method])
+        blueprint.add_url_rule(rule, view_func=respond, methods=[method])
+        ENDPOINTS.append(Endpoint(method, rule, status, view, types))
         return view
 
     return register
+
+
+def require_token() -> None:
+    given = request.authorization
+    token = given.token if given and given.type == "bearer" else None
+    g.actor = token and backend().database.read(lambda tx: actor_of_token(tx, token))
+    if not g.actor:
+        challenge = WWWAuthenticate("bearer")
+        raise Unauthorized("send a valid API token as `Authorization: Bearer TOKEN`", www_authenticate=challenge)
 
 
 def _request_json() -> object:

@@ -13,7 +13,7 @@ from cronhop_schemas.errors import Invalid, quoted, suggestion
 
 _DAY = 86_400
 _EPOCH = date(1970, 1, 1).toordinal()
-_ALIASES = {
+ALIASES = {
     "@hourly": "0 * * * *",
     "@daily": "0 0 * * *",
     "@midnight": "0 0 * * *",
@@ -84,9 +84,9 @@ def _parse(text: str) -> Cron:
     if len(text) > limits.TEXT_LENGTH:
         raise Invalid(f"it is over the limit of {limits.TEXT_LENGTH:,} characters")
     if (alias := text.strip().lower()).startswith("@"):
-        if alias not in _ALIASES:
-            raise Invalid(f"there is no such shorthand{suggestion(alias, _ALIASES)}")
-        text = _ALIASES[alias]
+        if alias not in ALIASES:
+            raise Invalid(f"there is no such shorthand{suggestion(alias, ALIASES)}")
+        text = ALIASES[alias]
     parts = text.upper().split()
     if len(parts) not in (5, 6, 7):
         raise Invalid(f"it needs five fields (Unix) or six or seven (Quartz), and has {len(parts)}")

@@ -1,7 +1,7 @@
 """The first schema."""
 
 from alembic import op
-from sqlalchemy import BigInteger, Boolean, Column, Index, Integer, MetaData, String, Table, Text, inspect
+from sqlalchemy import BigInteger, Boolean, Column, Computed, Index, Integer, MetaData, String, Table, Text, inspect
 from sqlalchemy.dialects.mysql import MEDIUMTEXT
 from sqlalchemy.schema import SchemaItem
 
@@ -11,7 +11,8 @@ revision = "0001"
 down_revision = None
 
 LongText = Text().with_variant(MEDIUMTEXT(), "mysql")
-RunId = BigInteger().with_variant(Integer(), "sqlite")
+LongId = BigInteger().with_variant(Integer(), "sqlite")
+_TROUBLE = "CASE WHEN state IN ('pending', 'running', 'succeeded') THEN NULL ELSE state END"
 
 
 def upgrade() -> None:
@@ -43,9 +44,12 @@ def upgrade() -> None:
         Column("fire_count", BigInteger, nullable=False, server_default="0"),
         Column("failures", Integer, nullable=False, server_default="0"),
         Column("route_usage", LongText),
+        Column("alerting", Boolean, nullable=False, server_default="0"),
         Column("problem", Text),
         Column("created_at", BigInteger, nullable=False),
         Column("updated_at", BigInteger, nullable=False),
+        Column("revision", Integer, nullable=False, server_default="1"),
+        Column("deleted", Boolean, nullable=False, server_default="0"),
         Index("jobs_by_name", "name", unique=True),
         Index("jobs_by_next_fire", "next_fire_at"),
     )
@@ -64,7 +68,7 @@ def upgrade() -> None:
     )
     _create(
         "runs",
-        Column("id", RunId, primary_key=True),
+        Column("id", LongId, primary_key=True),
         Column("job_id", Integer, nullable=False),
         Column("app_id", Integer, nullable=False),
         Column("origin", String(8), nullable=False),
@@ -95,17 +99,29 @@ def upgrade() -> None:
         Column("finished_at", BigInteger),
         Column("result", LongText),
         Column("log_tail", Text),
+        Column("trouble", String(9), Computed(_TROUBLE, persisted=True)),
+        Index("runs_by_app", "app_id", "scheduled_at"),
         Index("runs_by_job", "job_id", "scheduled_at"),
+        Index("runs_by_trouble", "trouble", "scheduled_at", "app_id"),
         Index("runs_by_turn", "state", "job_id", "turn"),
         Index("runs_by_wait", "wait", "wake_at"),
         Index("runs_once", "scheduled_at", "job_id", "origin", "trigger_id", "shard_index", "attempt", unique=True),
     )
     _create(
-        "daily_totals",
-        Column("day", Integer, primary_key=True),
-        Column("job_id", Integer, primary_key=True),
-        Column("state", String(9), primary_key=True),
+        "tallies",
+        Column("span", Integer, primary_key=True),
+        Column("start", BigInteger, primary_key=True),
+        Column("app_id", Integer, primary_key=True),
+        Column("name", String(16), primary_key=True),
         Column("total", BigInteger, nullable=False),
+    )
+    _create(
+        "trigger_keys",
+        Column("job_id", Integer, primary_key=True),
+        Column("digest", String(64), primary_key=True),
+        Column("run_id", BigInteger, nullable=False),
+        Column("created_at", BigInteger, nullable=False),
+        Index("trigger_keys_by_age", "created_at"),
     )
     _create(
         "executors",
@@ -124,11 +140,13 @@ def upgrade() -> None:
         Column("claim", BigInteger, nullable=False),
         Column("room", Integer, nullable=False),
         Column("full", Boolean, nullable=False),
+        Column("drained", Boolean, nullable=False),
     )
     _create(
         "admins",
         Column("id", String(64), primary_key=True),
         Column("seen_at", BigInteger, nullable=False),
+        Column("planned_at", BigInteger),
         Column("problem", Text),
     )
     _create(
@@ -141,15 +159,91 @@ def upgrade() -> None:
         Column("body", Text, nullable=False),
     )
     _create(
+        "alerts",
+        Column("app_id", Integer, primary_key=True),
+        Column("job_id", Integer, primary_key=True),
+        Column("kind", String(12), primary_key=True),
+        Column("message", Text, nullable=False),
+        Column("run_id", BigInteger),
+        Column("opened_at", BigInteger, nullable=False),
+        Column("cleared_at", BigInteger),
+        Column("announced_at", BigInteger),
+        Column("reminders", Integer, nullable=False, server_default="0"),
+    )
+    _create(
+        "channels",
+        Column("id", Integer, primary_key=True),
+        Column("name", String(128), nullable=False),
+        Column("url", Text, nullable=False),
+        Column("service", String(128), nullable=False),
+        Column("apps", Text, nullable=False),
+        Column("busy_until", BigInteger, nullable=False, server_default="0"),
+        Column("failures", Integer, nullable=False, server_default="0"),
+        Column("problem", Text),
+        Index("channels_by_name", "name", unique=True),
+    )
+    _create(
+        "notices",
+        Column("id", LongId, primary_key=True),
+        Column("channel_id", Integer, nullable=False),
+        Column("created_at", BigInteger, nullable=False),
+        Column("title", Text, nullable=False),
+        Column("body", Text, nullable=False),
+        Column("is_good", Boolean, nullable=False),
+        Index("notices_by_channel", "channel_id"),
+    )
+    _create(
+        "users",
+        Column("id", Integer, primary_key=True),
+        Column("name", String(128), nullable=False),
+        Column("password_hash", String(255)),
+        Column("scopes", Text, nullable=False),
+        Column("created_at", BigInteger, nullable=False),
+        Index("users_by_name", "name", unique=True),
+    )
+    _create(
+        "sign_ins",
+        Column("digest", String(64), primary_key=True),
+        Column("user_id", Integer, nullable=False),
+        Column("is_link", Boolean, nullable=False),
+        Column("expires_at", BigInteger, nullable=False),
+    )
+    _create(
+        "throttles",
+        Column("digest", String(64), primary_key=True),
+        Column("total", Integer, nullable=False),
+        Column("expires_at", BigInteger, nullable=False),
+    )
+    _create(
+        "secrets",
+        Column("name", String(32), primary_key=True),
+        Column("value", String(128), nullable=False),
+    )
+    _create(
         "tokens",
         Column("id", Integer, primary_key=True),
         Column("name", String(128), nullable=False),
         Column("digest", String(64), nullable=False),
+        Column("scopes", Text, nullable=False),
         Column("created_at", BigInteger, nullable=False),
+        Column("expires_at", BigInteger),
+        Column("revoked_at", BigInteger),
         Index("tokens_by_digest", "digest", unique=True),
     )
+    _create(
+        "audit",
+        Column("id", LongId, primary_key=True),
+        Column("at", BigInteger, nullable=False),
+        Column("actor", String(160), nullable=False),
+        Column("action", String(32), nullable=False),
+        Column("app", String(64)),
+        Column("subject", String(193), nullable=False),
+        Column("changes", LongText, nullable=False),
+        Index("audit_by_app", "app"),
+        Index("audit_by_subject", "subject"),
+    )
     op.execute("DELETE FROM locks")
-    op.execute("INSERT INTO locks VALUES ('planner'), ('definitions'), ('retention')")
+    op.execute("INSERT INTO locks VALUES ('planner'), ('definitions'), ('retention'), ('alerts'), ('users')")
 
 
 def _create(name: str, *items: SchemaItem) -> None:

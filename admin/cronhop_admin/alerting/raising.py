@@ -1,0 +1,45 @@
+"""Opens and clears alerts. There is one for each job and kind, however often its cause recurs."""
+
+from collections.abc import Collection, Mapping
+from typing import Literal
+
+from cronhop_admin.store.records import Job
+from cronhop_admin.store.tables import alerts, jobs
+from cronhop_admin.store.transaction import Transaction
+
+Kind = Literal["failed", "missed", "queue_full", "waiting", "running", "no_executors"]
+Key = tuple[int, int, Kind]
+"""The app's id, the job's id or 0, and the kind."""
+Cause = tuple[str, int | None]
+"""A message, and the run that it is about."""
+
+_CLEARED_BY_SUCCESS = ("failed", "missed")
+_MESSAGE_LENGTH = 500
+
+
+def open_alerts(tx: Transaction, causes: Mapping[Key, Cause]) -> None:
+    rows = [(*key, message[:_MESSAGE_LENGTH], run_id) for key, (message, run_id) in sorted(causes.items())]
+    tx.insert(alerts, ("app_id", "job_id", "kind", "message", "run_id", "opened_at"), [(*row, tx.now) for row in rows])
+    tx.update(alerts, ("message", "run_id", "cleared_at"), [(*row, None) for row in rows])
+
+
+def raise_alerts(tx: Transaction, kind: Kind, causes: Mapping[Job, Cause]) -> None:
+    """For events. The caller holds the jobs' locks."""
+    open_alerts(tx, {(job.row.app_id, job.id, kind): cause for job, cause in causes.items()})
+    if kind in _CLEARED_BY_SUCCESS and _flag(tx, causes.keys(), alerting=True):
+        tx.wake("alerts")
+
+
+def clear_by_success(tx: Transaction, succeeded: Collection[Job]) -> None:
+    cleared = _flag(tx, succeeded, alerting=False)
+    keys = [(job.row.app_id, job.id, kind) for job in cleared for kind in _CLEARED_BY_SUCCESS]
+    tx.update(alerts, ("cleared_at",), [(*key, tx.now) for key in keys])
+
+
+def _flag(tx: Transaction, locked: Collection[Job], *, alerting: bool) -> list[Job]:
+    """The flag spares every other success a look at the alerts."""
+    changed = [job for job in locked if job.row.alerting != alerting]
+    for job in changed:
+        job.row.alerting = alerting
+    tx.update(jobs, ("alerting",), [(job.id, alerting) for job in changed])
+    return changed

@@ -1,0 +1,70 @@
+"""Alerts for conditions that last: a run that waits or runs too long, and an app that has lost its executors."""
+
+from collections.abc import Iterator
+
+from sqlalchemy import case, func, select
+
+from cronhop_admin.alerting.raising import Cause, Key, open_alerts
+from cronhop_admin.store.records import PRESENT, TURN, by_index, read_jobs, read_runs
+from cronhop_admin.store.tables import alerts, executors, jobs, runs
+from cronhop_admin.store.transaction import Transaction
+from cronhop_schemas.limits import WAITING_FIRES
+from cronhop_schemas.times import SECOND, parse_duration
+
+_ABSENCE_MS = 30 * SECOND
+"""Long enough for an executor to be restarted."""
+
+
+def watch_conditions(tx: Transaction) -> None:
+    tx.lock("alerts")
+    now = tx.now
+    holding = dict([*_slow_runs(tx, now), *_deserted_apps(tx, now)])
+    watched = alerts.c.cleared_at.is_(None), alerts.c.kind.not_in(["failed", "missed"])
+    known: set[Key] = {(row.app_id, row.job_id, row.kind) for row in tx.execute(select(alerts).where(*watched))}
+    open_alerts(tx, {key: cause for key, cause in holding.items() if key not in known})
+
+    # A queue that was full has recovered when it is half empty.
+    crowded = select(runs.c.job_id).where(runs.c.state == "pending", TURN <= now).group_by(runs.c.job_id)
+    full = [job_id for _, job_id, kind in known if kind == "queue_full"]
+    crowded = crowded.where(tx.among(runs.c.job_id, full)).having(func.count() > WAITING_FIRES // 2)
+    still_full = set(tx.scalars(crowded)) if full else set()
+    over = [key for key in known - holding.keys() if not (key[2] == "queue_full" and key[1] in still_full)]
+    tx.update(alerts, ("cleared_at",), [(*key, now) for key in sorted(over)])
+
+
+def _slow_runs(tx: Transaction, now: int) -> Iterator[tuple[Key, Cause]]:
+    since = func.coalesce(runs.c.started_at, runs.c.due_at)
+    oldest = select(runs.c.job_id, runs.c.state, func.min(since), func.min(runs.c.id)).group_by(
+        runs.c.state, runs.c.job_id
+    )
+    oldest = oldest.where(runs.c.state.in_(["pending", "running"]), TURN < now - SECOND, since < now - SECOND)
+    found = tx.execute(by_index(oldest, runs, "runs_by_turn")).all()
+    by_id, slow = read_jobs(tx, {row.job_id for row in found}), {}
+    for job_id, state, began, run_id in found:
+        rules = by_id[job_id].rules
+        limit = (
+            rules.alert_if_waiting
+            if state == "pending"
+            else rules.alert_if_running or (None if rules.timeout else "1h")
+        )
+        if limit and now - began > parse_duration(limit):
+            slow[run_id] = limit
+    for run in read_runs(tx, slow.keys()):
+        if run.state == "pending":
+            yield (
+                (run.app_id, run.job_id, "waiting"),
+                (f"not started after {slow[run.id]}: {run.reason or 'no answer'}", run.id),
+            )
+        else:
+            yield (run.app_id, run.job_id, "running"), (f"still running after {slow[run.id]}", run.id)
+
+
+def _deserted_apps(tx: Transaction, now: int) -> Iterator[tuple[Key, Cause]]:
+    """Apps that have had executors, and still have jobs to run."""
+    left_at = case(
+        (executors.c.state.in_(PRESENT), func.coalesce(executors.c.doubted_at, now)), else_=executors.c.changed_at
+    )
+    deserted = select(executors.c.app_id).where(executors.c.seen_at > 0).group_by(executors.c.app_id)
+    for app_id in tx.scalars(deserted.having(func.max(left_at) < now - _ABSENCE_MS)).all():
+        if tx.scalar(select(jobs.c.id).where(jobs.c.app_id == app_id, ~jobs.c.paused).limit(1)):
+            yield (app_id, 0, "no_executors"), ("no executor is online", None)

@@ -1,0 +1,107 @@
+"""Commands that keep jobs in files."""
+
+import json
+from difflib import unified_diff
+from pathlib import Path
+
+import click
+
+from cronhop_admin.cli import client
+from cronhop_admin.cli.output import Item, echo_item, echo_json, json_option, progress
+from cronhop_schemas.errors import Invalid, Problem, printable
+
+_MARKS = {"create": ("+", "green"), "update": ("~", "yellow"), "delete": ("-", "red")}
+
+_file_type = click.Path(path_type=Path, allow_dash=True)
+
+
+@click.command()
+@click.argument("file", type=_file_type)
+@click.option("--dry-run", is_flag=True, help="Show what would change, and change nothing.")
+@click.option("--prune", is_flag=True, help="Delete the jobs of the file's apps that it does not name.")
+@json_option
+def apply(file: Path, dry_run: bool, prune: bool, as_json: bool) -> None:
+    """Create or update the jobs in a job file.
+
+    All of them are saved, or none. Without --prune, jobs that the file does not name are left alone.
+    """
+    import msgspec
+
+    from cronhop_schemas.jobfile import JobFile
+
+    with progress(f"Reading {file}"):
+        job_file = JobFile.open(file)
+    body = msgspec.json.encode({"documents": job_file.documents, "dry_run": dry_run, "prune": prune})
+    try:
+        with progress(f"Applying {sum(len(document.jobs) for document in job_file.documents):,} jobs"):
+            applied = client.call("POST", "/apply", body)
+    except Invalid as error:
+        raise job_file.explain([Problem(path[1:], message) for path, message in error.problems]) from None
+    if dry_run and not as_json:
+        for change in applied["changes"]:
+            _echo_change(change)
+    counts = ["created", "updated", *(["deleted"] if prune else []), "unchanged"]
+    summary = ", ".join(f"{applied[count]} {count}" for count in counts)
+    echo_item(applied, as_json, f"dry run: {summary}" if dry_run else summary)
+
+
+def _echo_change(change: Item) -> None:
+    mark, colour = _MARKS[change["action"]]
+    click.secho(f"{mark} {change['job']}", fg=colour, bold=True)
+    for field, values in change["fields"].items() if change["action"] != "delete" else ():
+        before, after = values["before"], values["after"]
+        if "\n" in f"{before}{after}":
+            diff = unified_diff((before or "").splitlines(), (after or "").splitlines(), lineterm="")
+            lines = [f"{field}:", *(f"  {line}" for line in list(diff)[2:])]
+        else:
+            shown = ["(default)" if each is None else json.dumps(each, ensure_ascii=False) for each in (before, after)]
+            lines = [f"{field}: {shown[1] if change['action'] == 'create' else ' → '.join(shown)}"]
+        click.echo(printable("\n".join(f"    {line}" for line in lines)))
+
+
+@click.command()
+@click.option("--app", help="Only this app's.")
+@json_option
+def export(app: str | None, as_json: bool) -> None:
+    """Print the jobs as a job file."""
+    from cronhop_schemas.jobfile import dump
+
+    with progress("Exporting"):
+        documents = client.get("/export", app=app)["items"]
+        text = "" if as_json else dump(documents)
+    if as_json:
+        echo_json(documents)
+    else:
+        click.echo(text.encode(), nl=False)
+
+
+@click.command()
+@click.argument("files", nargs=-1, required=True, type=_file_type)
+def validate(files: tuple[Path, ...]) -> None:
+    """Check job files, with no server.
+
+    Only `apply --dry-run` can check children in other files, and schedules that have run out.
+    """
+    from cronhop_schemas.jobfile import JobFile
+
+    faults = []
+    for file in files:
+        try:
+            count = sum(len(document.jobs) for document in JobFile.open(file).documents)
+        except Invalid as error:
+            faults.append(str(error))
+        else:
+            click.echo(f"{file}: valid, with {count:,} job{'' if count == 1 else 's'}")
+    if faults:
+        raise Invalid("\n".join(faults))
+
+
+@click.command()
+def schema() -> None:
+    """Print the JSON Schema of a job file, for editors."""
+    from cronhop_schemas.jobfile import json_schema
+
+    echo_json(json_schema())
+
+
+COMMANDS = [apply, export, validate, schema]

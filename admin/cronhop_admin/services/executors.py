@@ -1,0 +1,118 @@
+"""Looking at executors, pinging them and taking them out of routing."""
+
+import time
+from datetime import datetime
+from functools import partial
+from typing import Literal
+
+from msgspec import Struct
+from sqlalchemy import ColumnElement, func
+
+from cronhop_admin.scheduler.backlog import recall
+from cronhop_admin.scheduler.caller import Caller
+from cronhop_admin.scheduler.routing import running_counts
+from cronhop_admin.services import audit
+from cronhop_admin.services.access import Actor
+from cronhop_admin.services.apps import find_app
+from cronhop_admin.services.paging import Filter, Page, PageQuery, page_of
+from cronhop_admin.store.database import Database
+from cronhop_admin.store.records import DOUBT_MS, PRESENT, Executor
+from cronhop_admin.store.tables import executors
+from cronhop_admin.store.transaction import Transaction, select_records
+from cronhop_schemas.errors import Conflict, NotFound, quoted
+from cronhop_schemas.messages import Beat, BeatReply
+from cronhop_schemas.times import DAY, to_datetime
+
+_PING_SECONDS = 3
+
+
+class ExecutorView(Struct):
+    id: str
+    app: str
+    state: Literal["online", "draining", "unreachable", "stopped", "evicted"]
+    drained: bool
+    host: str
+    pid: int
+    handlers: list[str]
+    running: int
+    slots: int
+    since: datetime
+    last_heartbeat: datetime
+    bad_messages: int
+
+
+class ExecutorQuery(PageQuery):
+    app: Filter | None = None
+    all: bool = False
+    """Include those that are unreachable, or left within a day."""
+
+
+class Pong(Struct):
+    answered: bool
+    milliseconds: float
+
+
+def list_executors(tx: Transaction, actor: Actor, query: ExecutorQuery) -> Page[ExecutorView]:
+    now, is_present = tx.now, executors.c.state.in_(PRESENT)
+    is_recent = is_present | ((executors.c.changed_at > now - DAY) & (executors.c.seen_at > 0))
+    is_reachable = is_present & (func.coalesce(executors.c.doubted_at, now) > now - DOUBT_MS)
+    wanted = (executors.c.id > (query.cursor or "")) & (is_recent if query.all else is_reachable)
+    if query.app:
+        wanted &= executors.c.app_id == find_app(tx, actor, query.app).id
+    return page_of(_views(tx, actor, wanted, query.limit + 1), query, lambda view: view.id)
+
+
+def ping(database: Database, caller: Caller, actor: Actor, name: str) -> Pong:
+    executor = database.read(lambda tx: _find(tx, actor, name))
+    began = time.monotonic()
+    answered = caller.ask(executor.app, [name], Beat, BeatReply, _PING_SECONDS).get(name) is not None
+    return Pong(answered, round((time.monotonic() - began) * 1000, 1))
+
+
+def set_drained(tx: Transaction, actor: Actor, name: str, drained: bool) -> ExecutorView:
+    """A drained executor finishes what it has and is offered nothing more. Its process keeps running."""
+    executor = _find(tx, actor, name)
+    if executor.state in ("stopped", "evicted"):
+        raise Conflict(f"the executor {name} is gone")
+    if executor.drained != drained:
+        app = find_app(tx, actor, executor.app)
+        tx.update(executors, ("drained",), [(app.id, name, drained)])
+        changes = {"drained": audit.Change(not drained, drained)}
+        audit.record_all(
+            tx, actor, [audit.Event("executor.drain" if drained else "executor.undrain", name, app.name, changes)]
+        )
+        tx.then(partial(recall, app_id=app.id))
+    return _find(tx, actor, name)
+
+
+def _find(tx: Transaction, actor: Actor, name: str) -> ExecutorView:
+    """Find an executor to act on."""
+    if not (found := _views(tx, actor, executors.c.id == name, 1)):
+        raise NotFound(f"there is no executor {quoted(name)}")
+    actor.require("operator", found[0].app)
+    return found[0]
+
+
+def _views(tx: Transaction, actor: Actor, wanted: ColumnElement[bool], most: int) -> list[ExecutorView]:
+    now, app_names, running = tx.now, actor.apps(tx), running_counts(tx)
+    found = select_records(Executor, executors).where(wanted, tx.among(executors.c.app_id, app_names.keys()))
+    views = []
+    for each in tx.fetch(Executor, found.order_by(executors.c.id).limit(most)):
+        state = "draining" if each.drained and each.is_present else each.state
+        views.append(
+            ExecutorView(
+                id=each.id,
+                app=app_names[each.app_id],
+                state="unreachable" if each.is_present and not each.is_reachable(now) else state,
+                drained=each.drained,
+                host=each.host,
+                pid=each.pid,
+                handlers=each.handlers.split(),
+                running=running[each.id],
+                slots=each.slots,
+                since=to_datetime(each.changed_at),
+                last_heartbeat=to_datetime(each.seen_at),
+                bad_messages=each.bad_messages,
+            )
+        )
+    return views

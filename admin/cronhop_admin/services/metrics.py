@@ -1,0 +1,76 @@
+"""Prometheus metrics. They come from the database, so every admin gives the same. Labels name apps, never jobs."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+from itertools import accumulate
+from typing import get_args
+
+from prometheus_client import generate_latest
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
+from prometheus_client.registry import Collector
+from sqlalchemy import func, select
+
+from cronhop_admin.scheduler.routing import Roster
+from cronhop_admin.services.access import Actor
+from cronhop_admin.services.health import list_admins
+from cronhop_admin.services.overview import backlog
+from cronhop_admin.store.tables import alerts, apps, tallies
+from cronhop_admin.store.tallies import ALL_TIME, LAG_BUCKETS, LAG_NAMES, LAG_SUM
+from cronhop_admin.store.transaction import Transaction
+from cronhop_schemas.states import OPEN, State
+
+
+class _Snapshot(Collector):
+    def __init__(self, metrics: Iterable[Metric]) -> None:
+        self._metrics = list(metrics)
+
+    def collect(self) -> Iterable[Metric]:
+        return self._metrics
+
+
+def exposition(tx: Transaction, actor: Actor) -> bytes:
+    app_names = actor.apps(tx)
+    return generate_latest(_Snapshot([*_history(tx, app_names), *_present(tx, actor, app_names)]))
+
+
+def _history(tx: Transaction, app_names: dict[int, str]) -> Iterator[Metric]:
+    totals: dict[int, Counter[str]] = defaultdict(Counter)
+    for row in tx.execute(select(tallies).where(tallies.c.span == ALL_TIME)):
+        totals[row.app_id][row.name] = row.total
+    outcomes = CounterMetricFamily("cronhop_runs", "Runs that have ended.", labels=["app", "state"])
+    lag = HistogramMetricFamily("cronhop_start_lag_seconds", "Start minus due time, of ended runs.", labels=["app"])
+    bounds = [*(str(bound / 1000) for bound in LAG_BUCKETS), "+Inf"]
+    for app_id, app in app_names.items():
+        for state in get_args(State)[len(OPEN) :]:
+            outcomes.add_metric([app, state], totals[app_id][state])
+        buckets = zip(bounds, accumulate(totals[app_id][name] for name in LAG_NAMES), strict=True)
+        lag.add_metric([app], list(buckets), totals[app_id][LAG_SUM] / 1000)
+    yield from (outcomes, lag)
+
+
+def _present(tx: Transaction, actor: Actor, app_names: dict[int, str]) -> Iterator[Metric]:
+    open_runs, online = backlog(tx, actor), Roster(tx, app_names.keys()).routable
+    open_alerts = select(alerts.c.app_id, func.count()).where(alerts.c.cleared_at.is_(None)).group_by(alerts.c.app_id)
+    gauges = {
+        "backlog": (
+            "Runs that are due and have not started.",
+            {app: n for (app, state), n in open_runs.items() if state == "pending"},
+        ),
+        "running": ("Runs under way.", {app: n for (app, state), n in open_runs.items() if state == "running"}),
+        "executors": ("Executors that can be offered runs.", Counter(executor.app_id for executor in online)),
+        "alerts": ("Open alerts.", tx.pairs(open_alerts)),
+    }
+    for name, (description, values) in gauges.items():
+        gauge = GaugeMetricFamily(f"cronhop_{name}", description, labels=["app"])
+        for app_id, app in app_names.items():
+            gauge.add_metric([app], values.get(app_id, 0))
+        yield gauge
+    bad = CounterMetricFamily("cronhop_bad_messages", "Malformed broker messages.", labels=["app"])
+    for app, total in tx.pairs(select(apps.c.name, apps.c.bad_messages).where(tx.among(apps.c.id, app_names))).items():
+        bad.add_metric([app], total)
+    yield bad
+
+    admins = list_admins(tx)
+    yield GaugeMetricFamily("cronhop_admins", "Admins with no problem.", sum(not admin.problem for admin in admins))
+    last_pass = max((admin.last_pass.timestamp() for admin in admins if admin.last_pass), default=0)
+    yield GaugeMetricFamily("cronhop_scheduler_last_pass_timestamp_seconds", "When an admin last planned.", last_pass)

@@ -1,0 +1,126 @@
+"""What is wrong now, and what comes next."""
+
+import time
+from datetime import datetime
+from typing import Literal
+
+from msgspec import Struct
+from sqlalchemy import func, select
+
+from cronhop_admin.alerting.raising import Kind
+from cronhop_admin.scheduler.routing import Roster
+from cronhop_admin.services.access import Actor
+from cronhop_admin.services.health import AdminView, list_admins
+from cronhop_admin.services.jobs import JobView, job_views
+from cronhop_admin.store.records import TURN, by_index, read_runs
+from cronhop_admin.store.tables import alerts, channels, jobs, runs
+from cronhop_admin.store.transaction import Transaction
+from cronhop_schemas.times import SECOND, to_datetime
+
+_SHOWN = 20
+_COMING = 8
+_LATE_MS = 10 * SECOND
+_URGENCY: list[Kind] = ["no_executors", "failed", "missed", "queue_full", "waiting", "running"]
+
+
+class Trouble(Struct):
+    kind: Kind
+    subject: str
+    """A job, or for `no_executors` an app."""
+    message: str
+    since: datetime | None
+    run_id: int | None
+
+
+class Overview(Struct):
+    troubles: list[Trouble]
+    """The most urgent."""
+    trouble_counts: dict[Kind, int]
+    jobs: int
+    executors: int
+    running: int
+    waiting: int
+    coming: list[JobView]
+    admins: list[AdminView]
+    broker: Literal["ok", "failing", "unknown"]
+    database_ms: float
+    failing_channels: list[str]
+
+
+def overview(tx: Transaction, actor: Actor) -> Overview:
+    now, app_names = tx.now, actor.apps(tx)
+    began = time.monotonic()
+    admins = list_admins(tx)
+    database_ms = round((time.monotonic() - began) * 1000, 1)
+
+    counted = select(jobs.c.app_id, func.count(), func.count(func.nullif(jobs.c.paused, True))).where(~jobs.c.deleted)
+    job_counts = [row for row in tx.execute(counted.group_by(jobs.c.app_id)) if row[0] in app_names]
+    online = Roster(tx, app_names.keys()).routable
+    staffed = {executor.app_id for executor in online}
+    deserted = [app_names[app_id] for app_id, _, enabled in job_counts if enabled and app_id not in staffed]
+    troubles = [Trouble("no_executors", app, "no executor is online", None, None) for app in sorted(deserted)]
+    counts: dict[Kind, int] = {"no_executors": len(troubles)}
+    troubles += _alerts(tx, actor, counts) + _late(tx, actor, now, counts)
+
+    live = [admin for admin in admins if "silent" not in (admin.problem or "")]
+    broker_is_up = any("broker" not in (admin.problem or "") for admin in live)
+    failing = select(channels.c.name).where(channels.c.problem.is_not(None)).order_by(channels.c.name)
+    open_counts = backlog(tx, actor)
+    return Overview(
+        troubles=sorted(troubles, key=lambda trouble: _URGENCY.index(trouble.kind))[:_SHOWN],
+        trouble_counts={kind: counts[kind] for kind in _URGENCY if counts.get(kind)},
+        jobs=sum(total for _, total, _ in job_counts),
+        executors=len(online),
+        running=sum(count for (_, state), count in open_counts.items() if state == "running"),
+        waiting=sum(count for (_, state), count in open_counts.items() if state == "pending"),
+        coming=_coming(tx, actor, now),
+        admins=admins,
+        broker="ok" if broker_is_up else "failing" if live else "unknown",
+        database_ms=database_ms,
+        failing_channels=list(tx.scalars(failing)) if actor.is_admin else [],
+    )
+
+
+def backlog(tx: Transaction, actor: Actor) -> dict[tuple[int, str], int]:
+    """By app id and state, the runs that are running, or are due and pending."""
+    now = tx.now
+    counted = select(runs.c.app_id, runs.c.state, func.count()).group_by(runs.c.app_id, runs.c.state)
+    counted = counted.where(runs.c.state.in_(["pending", "running"]), TURN <= now, actor.sees(tx, runs.c.app_id))
+    return {(app_id, state): count for app_id, state, count in tx.execute(by_index(counted, runs, "runs_by_turn"))}
+
+
+def _alerts(tx: Transaction, actor: Actor, counts: dict[Kind, int]) -> list[Trouble]:
+    """Lateness and missing executors are left to the live checks, which are quicker to see them."""
+    wanted = (
+        alerts.c.cleared_at.is_(None),
+        alerts.c.kind.not_in(["waiting", "no_executors"]),
+        actor.sees(tx, alerts.c.app_id),
+    )
+    counts |= tx.pairs(select(alerts.c.kind, func.count()).where(*wanted).group_by(alerts.c.kind))
+    found = select(alerts, jobs.c.name).join(jobs, jobs.c.id == alerts.c.job_id).where(*wanted)
+    return [
+        Trouble(row.kind, row.name, row.message, to_datetime(row.opened_at), row.run_id)
+        for row in tx.execute(found.order_by(alerts.c.kind, alerts.c.opened_at.desc()).limit(_SHOWN))
+    ]
+
+
+def _late(tx: Transaction, actor: Actor, now: int, counts: dict[Kind, int]) -> list[Trouble]:
+    overdue = runs.c.state == "pending", TURN < now - _LATE_MS, runs.c.due_at < now - _LATE_MS
+    oldest = select(func.min(runs.c.id)).where(*overdue, actor.sees(tx, runs.c.app_id)).group_by(runs.c.job_id)
+    ids = sorted(tx.scalars(by_index(oldest, runs, "runs_by_turn")))
+    counts["waiting"] = len(ids)
+    found = read_runs(tx, ids[:_SHOWN])
+    names = tx.pairs(select(jobs.c.id, jobs.c.name).where(tx.among(jobs.c.id, [run.job_id for run in found])))
+    return [
+        Trouble("waiting", names[run.job_id], run.reason or "waiting to be offered", to_datetime(run.due_at), run.id)
+        for run in found
+    ]
+
+
+def _coming(tx: Transaction, actor: Actor, now: int) -> list[JobView]:
+    planned = select(runs.c.job_id).where(runs.c.wait == "time", runs.c.wake_at > now, actor.sees(tx, runs.c.app_id))
+    unplanned = select(jobs.c.id).where(jobs.c.next_fire_at.is_not(None), actor.sees(tx, jobs.c.app_id))
+    ids = {*tx.scalars(by_index(planned, runs, "runs_by_wait").order_by(runs.c.wake_at).limit(4 * _COMING))}
+    ids |= {*tx.scalars(by_index(unplanned, jobs, "jobs_by_next_fire").order_by(jobs.c.next_fire_at).limit(_COMING))}
+    views = [view for view in job_views(tx, list(ids)) if view.next_fire_at]
+    return sorted(views, key=lambda view: (view.next_fire_at, view.job))[:_COMING]

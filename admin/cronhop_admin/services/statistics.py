@@ -1,0 +1,82 @@
+"""Outcomes and start lag over time, from the tallies."""
+
+from collections import Counter, defaultdict
+from datetime import date, datetime
+from itertools import accumulate
+from typing import Annotated, Literal, get_args
+
+from msgspec import Meta, Struct
+from sqlalchemy import func, select
+
+from cronhop_admin.services.access import Actor
+from cronhop_admin.services.apps import find_app
+from cronhop_admin.services.paging import Filter
+from cronhop_admin.store.tables import tallies
+from cronhop_admin.store.tallies import LAG_BUCKETS, LAG_NAMES
+from cronhop_admin.store.transaction import Transaction
+from cronhop_schemas.states import State
+from cronhop_schemas.times import DAY, HOUR, MINUTE, to_datetime
+
+Window = Literal["hour", "day", "month"]
+_WINDOWS: dict[Window, tuple[int, int]] = {"hour": (MINUTE, 60), "day": (HOUR, 24), "month": (DAY, 30)}
+
+
+class SeriesQuery(Struct):
+    window: Window = "hour"
+    app: Filter | None = None
+
+
+class Period(Struct):
+    start: datetime
+    outcomes: dict[State, int]
+    """By scheduled time. Each missed fire counts as one."""
+    lag_p50: int | None
+    """The upper bound of the bucket that holds the median start lag, in milliseconds."""
+    lag_p99: int | None
+
+
+class TotalsQuery(Struct):
+    app: Filter | None = None
+    days: Annotated[int, Meta(ge=1, le=3660)] = 30
+
+
+class DailyTotal(Struct):
+    day: date
+    state: State
+    total: int
+
+
+def series(tx: Transaction, actor: Actor, query: SeriesQuery) -> list[Period]:
+    return _periods(tx, actor, query.app, *_WINDOWS[query.window])
+
+
+def list_totals(tx: Transaction, actor: Actor, query: TotalsQuery) -> list[DailyTotal]:
+    """Ended runs by UTC day and state, whether retention has removed them or not."""
+    days = _periods(tx, actor, query.app, DAY, query.days)
+    return [DailyTotal(day.start.date(), state, total) for day in days for state, total in day.outcomes.items()]
+
+
+def _periods(tx: Transaction, actor: Actor, app: str | None, span: int, count: int) -> list[Period]:
+    first = (tx.now // span - count + 1) * span
+    of_apps = tallies.c.app_id == find_app(tx, actor, app).id if app else actor.sees(tx, tallies.c.app_id)
+    summed = select(tallies.c.start, tallies.c.name, func.sum(tallies.c.total)).group_by(
+        tallies.c.start, tallies.c.name
+    )
+    found: dict[int, Counter[str]] = defaultdict(Counter)
+    for start, name, total in tx.execute(summed.where(tallies.c.span == span, tallies.c.start >= first, of_apps)):
+        found[start][name] = int(total)
+    return [
+        Period(
+            to_datetime(start),
+            {state: found[start][state] for state in get_args(State) if found[start][state] > 0},
+            _percentile(found[start], 0.5),
+            _percentile(found[start], 0.99),
+        )
+        for start in range(first, first + count * span, span)
+    ]
+
+
+def _percentile(counts: Counter[str], share: float) -> int | None:
+    reached = list(accumulate(counts[name] for name in LAG_NAMES))
+    bounds = (bound for bound, count in zip(LAG_BUCKETS, reached, strict=False) if count >= share * reached[-1])
+    return next(bounds, LAG_BUCKETS[-1]) if reached[-1] else None

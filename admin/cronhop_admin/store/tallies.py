@@ -1,0 +1,37 @@
+"""Counts outcomes and start lags as runs end. Charts, metrics and daily totals read these, and never scan the runs."""
+
+from bisect import bisect_left
+from collections import Counter
+
+from cronhop_schemas.times import DAY, HOUR, MINUTE
+
+ALL_TIME = 0
+"""The span of the counters that metrics show, which never go down."""
+KEPT = {MINUTE: 2 * HOUR, HOUR: 2 * DAY}
+"""How long each span is kept. Days are kept for good."""
+
+LAG_BUCKETS = (2, 5, 10, 25, 50, 100, 250, 500, 1000, 2500, 5000, 15_000, 60_000, 600_000)
+"""Upper bounds in milliseconds. The tally `lag N` counts the starts in bucket N, and one more bucket has the rest."""
+LAG_NAMES = [f"lag {number}" for number in range(len(LAG_BUCKETS) + 1)]
+LAG_SUM = "lag sum"
+
+
+class Tallies:
+    def __init__(self) -> None:
+        self._counts: Counter[tuple[int, str, int]] = Counter()
+
+    def count(self, app_id: int, name: str, at: int, amount: int = 1) -> None:
+        self._counts[app_id, name, at - at % MINUTE] += amount
+
+    def count_lag(self, app_id: int, at: int, lag: int) -> None:
+        self.count(app_id, LAG_NAMES[bisect_left(LAG_BUCKETS, lag)], at)
+        self.count(app_id, LAG_SUM, at, max(0, lag))
+
+    def rows(self) -> list[dict[str, object]]:
+        totals: Counter[tuple[int, int, int, str]] = Counter()
+        for (app_id, name, minute), amount in self._counts.items():
+            totals[ALL_TIME, 0, app_id, name] += max(0, amount)
+            for span in (MINUTE, HOUR, DAY):
+                totals[span, minute - minute % span, app_id, name] += amount
+        columns = ("span", "start", "app_id", "name", "total")
+        return [dict(zip(columns, (*key, total), strict=True)) for key, total in sorted(totals.items()) if total]

@@ -1,0 +1,53 @@
+"""English and Simplified Chinese. The catalog is read from its source, so there is nothing to compile."""
+
+import re
+from functools import cache
+from pathlib import Path
+
+from babel.messages.pofile import read_po
+from flask import request
+
+from cronhop_admin.services.previews import Language
+
+LANGUAGES: dict[Language, str] = {"en": "English", "zh": "简体中文"}
+CATALOG = Path(__file__).with_name("locales") / "zh.po"
+
+
+def language() -> Language:
+    wanted = request.cookies.get("cronhop_language") or request.accept_languages.best_match(list(LANGUAGES))
+    return "zh" if wanted == "zh" else "en"
+
+
+def gettext(text: str) -> str:
+    return _catalog()[None].get(text, text) if language() == "zh" else text
+
+
+def translate_message(text: str) -> str:
+    """Reasons and errors are made in English, often long before anyone reads them, so they are matched by pattern."""
+    if language() == "en" or len(text) > 1000:
+        return text
+    for pattern, translation in _patterns():
+        if match := pattern.fullmatch(text):
+            parts = match.groupdict()
+            return translation % {
+                name: translate_message(part) if name == "cause" else part for name, part in parts.items()
+            }
+    return text
+
+
+@cache
+def _catalog() -> dict[str | None, dict[str, str]]:
+    """By context: None for the pages' own words, and `message` for the patterns."""
+    contexts: dict[str | None, dict[str, str]] = {None: {}, "message": {}}
+    with CATALOG.open("rb") as file:
+        for entry in read_po(file):
+            contexts[entry.context][str(entry.id)] = str(entry.string)
+    return contexts
+
+
+@cache
+def _patterns() -> list[tuple[re.Pattern[str], str]]:
+    return [
+        (re.compile(re.sub(r"%\\\((\w+)\\\)s", r"(?P<\1>.+?)", re.escape(english))), chinese)
+        for english, chinese in _catalog()["message"].items()
+    ]

@@ -1,0 +1,100 @@
+"""Signing in and out, and the user's own settings."""
+
+from dataclasses import dataclass
+
+from flask import Blueprint, Flask, g, make_response, redirect, render_template, request, session, url_for
+from flask.typing import ResponseReturnValue
+from flask_login import LoginManager, UserMixin, current_user, login_user, logout_user
+from flask_wtf import CSRFProtect
+
+from cronhop_admin.services import sessions
+from cronhop_admin.services.access import Actor
+from cronhop_admin.services.throttling import Throttled
+from cronhop_admin.web import rest
+from cronhop_admin.web.backend import actor, backend
+from cronhop_admin.web.language import gettext as _
+from cronhop_admin.web.pages.display import here
+from cronhop_admin.web.pages.forms import back, done, submit
+from cronhop_schemas.errors import Refused
+
+public = Blueprint("public", __name__)
+blueprint = Blueprint("account", __name__)
+
+
+@dataclass
+class _SignedIn(UserMixin):  # type: ignore[misc]
+    id: str
+    """The session's secret."""
+    actor: Actor
+
+
+def install(app: Flask, signed_in: Blueprint) -> None:
+    app.config["WTF_CSRF_TIME_LIMIT"] = None  # a page left open overnight still works
+    CSRFProtect(app).exempt(rest.blueprint)  # the API takes no cookies
+    LoginManager(app, add_context_processor=False).user_loader(_load_session)
+    signed_in.before_request(_require_sign_in)
+    signed_in.register_blueprint(blueprint)
+    app.register_blueprint(public)
+
+
+def _load_session(secret: str) -> _SignedIn | None:
+    found = backend().database.read(lambda tx: sessions.actor_of_session(tx, secret))
+    return _SignedIn(secret, found) if found else None
+
+
+def _require_sign_in() -> ResponseReturnValue | None:
+    if not current_user.is_authenticated:
+        return redirect(url_for("public.sign_in", next=here() if request.method == "GET" else None), 303)
+    g.actor = current_user.actor
+    return None
+
+
+def _enter(secret: str) -> ResponseReturnValue:
+    session.clear()
+    login_user(_load_session(secret))
+    return redirect(back(url_for("pages.overview.show")), 303)
+
+
+@public.route("/sign-in", methods=["GET", "POST"])
+def sign_in() -> ResponseReturnValue:
+    if request.method == "GET":
+        return render_template("sign_in.html")
+    name, password = request.form.get("name", "").strip(), request.form.get("password", "")
+    try:
+        return _enter(sessions.sign_in(backend().database, name, password, request.remote_addr or ""))
+    except Refused as error:
+        g.problems = {"": str(error)}
+        return render_template("sign_in.html"), 429 if isinstance(error, Throttled) else 401
+
+
+@public.get("/sign-in/<secret>")
+def sign_in_by_link(secret: str) -> ResponseReturnValue:
+    try:
+        return _enter(backend().database.transact(lambda tx: sessions.sign_in_by_link(tx, secret)))
+    except Refused as error:
+        g.problems = {"": str(error)}
+        return render_template("sign_in.html"), 401
+
+
+@public.get("/language/<any(en, zh):code>")
+def choose_language(code: str) -> ResponseReturnValue:
+    response = make_response(redirect(back(url_for("pages.overview.show")), 303))
+    response.set_cookie("cronhop_language", code, max_age=365 * 86_400, path=request.script_root or "/", samesite="Lax")
+    return response
+
+
+@blueprint.post("/sign-out")
+def sign_out() -> ResponseReturnValue:
+    backend().database.transact(lambda tx: sessions.sign_out(tx, current_user.id))
+    logout_user()
+    return redirect(url_for("public.sign_in"), 303)
+
+
+@blueprint.route("/password", methods=["GET", "POST"])
+def password() -> ResponseReturnValue:
+    def change() -> ResponseReturnValue:
+        current, new = request.form.get("current", ""), request.form.get("new", "")
+        sessions.change_password(backend().database, actor(), current, new, request.remote_addr or "")
+        return done(_("Your password is changed. Sign in with the new one."), url_for("public.sign_in"))
+
+    return submit(change, lambda: render_template("password.html"))

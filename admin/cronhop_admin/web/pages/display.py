@@ -1,0 +1,91 @@
+"""What templates use to show values."""
+
+import json
+from collections.abc import Callable
+from datetime import datetime, timedelta
+from typing import Any
+from urllib.parse import quote, urlencode
+
+from babel.dates import format_timedelta
+from flask import g, request
+from markupsafe import Markup
+
+from cronhop_admin.services.previews import reading
+from cronhop_admin.web.backend import backend
+from cronhop_admin.web.language import LANGUAGES, gettext, language, translate_message
+from cronhop_admin.web.pages.forms import job_url
+from cronhop_schemas.errors import printable
+from cronhop_schemas.times import to_datetime
+
+
+def now() -> datetime:
+    return to_datetime(backend().database.clock.now())
+
+
+def relative(moment: datetime | None) -> Markup:
+    """How long ago or until. The exact time shows on hover."""
+    if moment is None:
+        return Markup("—")
+    gap = moment - now()
+    text = format_timedelta(gap, threshold=1.5, add_direction=True, format="short", locale=language())
+    text = gettext("now") if abs(gap) < timedelta(seconds=1) else text
+    return Markup('<time datetime="{0}" title="{0}">{1}</time>').format(moment.isoformat(timespec="milliseconds"), text)
+
+
+def exact(moment: datetime | None) -> Markup:
+    """In UTC, until the page's script changes it to the zone that the user chose."""
+    if moment is None:
+        return Markup("—")
+    return Markup('<time class="exact" datetime="{}">{} UTC</time>').format(
+        moment.isoformat(timespec="milliseconds"), f"{moment:%Y-%m-%d %H:%M:%S}"
+    )
+
+
+def span(start: datetime | None, end: datetime | None = None) -> str:
+    if start is None:
+        return "—"
+    seconds = max(0, ((end or now()) - start).total_seconds())
+    if seconds < 60:
+        return f"{seconds * 1000:.0f} ms" if seconds < 1 else f"{seconds:.1f} s"
+    minutes, seconds = divmod(round(seconds), 60)
+    return f"{minutes} m {seconds} s" if minutes < 60 else f"{minutes // 60} h {minutes % 60} m"
+
+
+def last_line(text: str | None) -> str:
+    return printable((text or "").rstrip().rpartition("\n")[2][:300])
+
+
+def as_text(value: object) -> str:
+    return printable(value if isinstance(value, str) else json.dumps(value, ensure_ascii=False))
+
+
+def url_with(**changes: object) -> str:
+    """This page with other filters. Changing one goes back to the first page."""
+    query = {name: value for name, value in {**request.args, "cursor": None, **changes}.items() if value}
+    return request.script_root + quote(request.path) + (f"?{urlencode(query)}" if query else "")
+
+
+def here() -> str:
+    return url_with(cursor=request.args.get("cursor"))
+
+
+GLOBALS: dict[str, Any] = {
+    "LANGUAGES": LANGUAGES,
+    "here": here,
+    "job_url": job_url,
+    "language": language,
+    "now": now,
+    "problem": lambda field: g.get("problems", {}).get(field),
+    "span": span,
+    "url_with": url_with,
+}
+FILTERS: dict[str, Callable[..., object]] = {
+    "as_text": as_text,
+    "exact": exact,
+    "last_line": last_line,
+    "message": lambda text: printable(translate_message(text or "")),
+    "number": lambda value: f"{value:,}",
+    "printable": printable,
+    "reading": lambda definition: reading(definition, language()),
+    "relative": relative,
+}

@@ -1,0 +1,101 @@
+"""The list of jobs, one job, and what can be done to it."""
+
+import secrets
+from difflib import unified_diff
+
+from flask import Blueprint, redirect, render_template, request, url_for
+from flask.typing import ResponseReturnValue
+
+from cronhop_admin.services import apps, editing, executors, firing, jobs, runs
+from cronhop_admin.web.backend import actor, read, write
+from cronhop_admin.web.language import gettext as _
+from cronhop_admin.web.pages.forms import back, done, form_of, job_url, lines, query_of, submit
+
+blueprint = Blueprint("jobs", __name__, url_prefix="/jobs")
+JOB = "/<app>/<name>"
+
+
+@blueprint.get("")
+def index() -> str:
+    query = query_of(jobs.JobQuery)
+    page = read(jobs.list_jobs, query)
+    return render_template(
+        "jobs.html",
+        page=page,
+        query=query,
+        counts=read(jobs.count_jobs, query),
+        recent=read(jobs.recent_outcomes, page.items),
+        apps=read(apps.app_names),
+    )
+
+
+@blueprint.post("/<any(pause, resume):verb>")
+def set_paused(verb: str) -> ResponseReturnValue:
+    changed = write(editing.set_paused, form_of(editing.Selection, lists=["jobs"]), verb == "pause").changed
+    message = _("Jobs paused: %(count)s.") if verb == "pause" else _("Jobs resumed: %(count)s.")
+    return done(message, back(url_for(".index")), count=len(changed))
+
+
+@blueprint.get(JOB)
+def show(app: str, name: str) -> str:
+    job = read(jobs.get_job, f"{app}/{name}")
+    return render_template("job.html", job=job, runs=read(runs.list_runs, runs.RunQuery(job=job.job, limit=15)).items)
+
+
+def _job_to_act_on(app: str, name: str) -> jobs.JobDetails:
+    job = read(jobs.get_job, f"{app}/{name}")
+    actor().require("operator", app)
+    return job
+
+
+@blueprint.route(f"{JOB}/trigger", methods=["GET", "POST"])
+def trigger(app: str, name: str) -> ResponseReturnValue:
+    job = _job_to_act_on(app, name)
+
+    def fire() -> ResponseReturnValue:
+        typed = lines(request.form.get("params", job.definition.params))
+        wanted = form_of(firing.TriggerRequest, params=None if typed == lines(job.definition.params) else typed)
+        # The form's own key makes a double click one fire.
+        run = write(firing.trigger, job.job, wanted, request.form.get("key"))
+        return redirect(url_for("pages.runs.show", run_id=run.id), 303)
+
+    def show_form() -> str:
+        online = read(executors.list_executors, executors.ExecutorQuery(app=app, limit=1000)).items
+        able = [each.id for each in online if each.state == "online" and job.handler in each.handlers]
+        return render_template("trigger.html", job=job, executors=able, key=secrets.token_hex(16))
+
+    return submit(fire, show_form)
+
+
+@blueprint.route(f"{JOB}/backfill", methods=["GET", "POST"])
+def backfill(app: str, name: str) -> ResponseReturnValue:
+    job = _job_to_act_on(app, name)
+
+    def fill() -> ResponseReturnValue:
+        filled = write(firing.backfill, job.job, form_of(firing.BackfillRequest))
+        message = _("Runs created: %(created)s. Fires left out: %(left_out)s.")
+        return done(message, url_for("pages.runs.index", job=job.job), created=filled.created, left_out=filled.left_out)
+
+    return submit(fill, lambda: render_template("backfill.html", job=job))
+
+
+@blueprint.post(f"{JOB}/delete")
+def delete(app: str, name: str) -> ResponseReturnValue:
+    return done(_("%(name)s is deleted."), url_for(".index"), name=write(editing.delete_job, f"{app}/{name}").job)
+
+
+@blueprint.get(f"{JOB}/script")
+def script(app: str, name: str) -> str:
+    job = read(jobs.get_job, f"{app}/{name}")
+    versions = read(jobs.list_scripts, job.job)
+    index = next((n for n, each in enumerate(versions) if str(each.version) == request.args.get("version")), 0)
+    shown, earlier = ([*versions, None, None])[index : index + 2]
+    old, new = (each.source.splitlines() if each else [] for each in (earlier or shown, shown))
+    diff = list(unified_diff(old, new, n=len(old), lineterm=""))[3:] or [f" {line}" for line in new]
+    return render_template("script.html", job=job, versions=versions, shown=shown, earlier=earlier, diff=diff)
+
+
+@blueprint.post(f"{JOB}/rollback")
+def roll_back(app: str, name: str) -> ResponseReturnValue:
+    saved = write(editing.roll_back, f"{app}/{name}", form_of(editing.RollbackRequest))
+    return done(_("Saved as version %(version)s."), job_url(f"{app}/{name}", "jobs.script"), version=saved.version)

@@ -1,0 +1,75 @@
+"""The list of runs, and one run with its timeline and log."""
+
+from dataclasses import dataclass
+
+from flask import Blueprint, Response, g, redirect, render_template, url_for
+from flask.typing import ResponseReturnValue
+
+from cronhop_admin.services import apps, firing, logs, runs
+from cronhop_admin.services.paging import Page
+from cronhop_admin.web.api import ID
+from cronhop_admin.web.backend import actor, backend, read, write
+from cronhop_admin.web.language import gettext as _
+from cronhop_admin.web.pages.display import now
+from cronhop_admin.web.pages.forms import done, query_of
+from cronhop_admin.web.rest import json_response
+from cronhop_schemas.errors import Invalid, NotFound, printable
+
+blueprint = Blueprint("runs", __name__, url_prefix="/runs")
+_RUN = f"/<{ID}:run_id>"
+_TIMELINE_ROWS = 100
+
+
+@dataclass
+class _Bar:
+    """Positions on the timeline, from 0 to 100."""
+
+    run: runs.RunView
+    due: float
+    started: float
+    ended: float
+
+
+@blueprint.get("")
+def index() -> ResponseReturnValue:
+    page: Page[runs.RunView] = Page([])
+    try:
+        page = read(runs.list_runs, query_of(runs.RunQuery))
+    except Invalid as error:
+        g.problems = {str(path[0]): message for path, message in error.problems}
+    except NotFound as error:
+        g.problems = {"job": str(error)}
+    return render_template("runs.html", page=page, apps=read(apps.app_names)), 422 if "problems" in g else 200
+
+
+@blueprint.get(_RUN)
+def show(run_id: int) -> str:
+    fire = read(runs.list_fire, run_id)
+    # Of a wide broadcast, show what went wrong first.
+    shown = sorted(fire, key=lambda run: (run.id != run_id, run.state == "succeeded"))[:_TIMELINE_ROWS]
+    first, last = min(run.due_at for run in shown), max(run.finished_at or max(now(), run.due_at) for run in shown)
+    length = max((last - first).total_seconds(), 0.001)
+    bars = []
+    for run in sorted(shown, key=lambda run: (run.shard_index, run.attempt)):
+        end = run.finished_at or max(now(), run.due_at)
+        moments = (run.due_at, run.started_at or end, end)
+        bars.append(_Bar(run, *(min(100, max(0, 100 * (each - first).total_seconds() / length)) for each in moments)))
+    return render_template("run.html", run=shown[0], bars=bars, left_out=len(fire) - len(shown), first=first, last=last)
+
+
+@blueprint.get(f"{_RUN}/log")
+def log(run_id: int) -> Response:
+    page = logs.read_log(backend().database, backend().caller, actor(), run_id, query_of(logs.LogQuery))
+    page.text = printable(page.text)
+    return json_response(page)
+
+
+@blueprint.post(f"{_RUN}/kill")
+def kill(run_id: int) -> ResponseReturnValue:
+    write(runs.kill, run_id)
+    return done(_("The run is told to stop, and will not be retried."), url_for(".show", run_id=run_id))
+
+
+@blueprint.post(f"{_RUN}/again")
+def again(run_id: int) -> ResponseReturnValue:
+    return redirect(url_for(".show", run_id=write(firing.run_again, run_id).id), 303)
