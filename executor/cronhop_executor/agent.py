@@ -112,7 +112,7 @@ class Agent:
         outgoing, self._replies = self._replies, []
         if not self.has_left and (claim := self.claimer.poll(now, self._free_slots(now))):
             outgoing.append(("claims", claim))
-        outgoing += [("results", message) for message in self.reporter.poll(now)]
+        outgoing += [("results", message) for message in self.reporter.poll(now, in_burst=self.claimer.is_in_burst)]
         if not self.has_left and now >= self._heartbeat_at:
             outgoing.append(("heartbeats", self._heartbeat(now)))
         return outgoing

@@ -13,6 +13,7 @@ WINDOW = 0.1
 """An executor asks for what it can start within this many seconds. A handler that takes longer costs a whole slot."""
 
 _LEAST_COST = 0.01
+_BURST_RUNS = 200
 _OFFER_SECONDS = 1.5
 _FRESH_SECONDS = 10.0
 """An older answer is not acted on: the process may have been frozen, and its runs killed or declared lost."""
@@ -46,6 +47,10 @@ class Claimer:
     @property
     def is_idle(self) -> bool:
         return not (self._claim or self._offers)
+
+    @property
+    def is_in_burst(self) -> bool:
+        return self._claim is not None and len(self._claim.runs) >= _BURST_RUNS
 
     def cost(self, handler: str) -> float:
         """The share of a slot that a run takes up, by its handler's measured time."""

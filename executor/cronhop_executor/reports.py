@@ -14,6 +14,8 @@ from cronhop_schemas.messages import Goodbye, Report, Result
 
 _GATHER_SECONDS = 0.05
 """While a report is out, results gather for this long. With none out they go at once."""
+_BURST_SECONDS = 0.5
+"""While many runs are still to be granted, results wait up to this long, to leave the admins to that."""
 _SPOOL_AFTER_SECONDS = 0.5
 _REPORT_CHARACTERS = limits.MB
 _RESEND_AFTER_SECONDS = 2.0
@@ -45,7 +47,8 @@ class Reporter:
         self._results: deque[Result] = deque()
         self._parcels: dict[int, _Parcel] = {}
         self._estates: list[_Estate] = []
-        self._packed_at = self._resend_at = 0.0
+        self._gathering_since: float | None = None
+        self._resend_at = 0.0
         self._backoff = Backoff(_RESEND_AFTER_SECONDS, 30)
         self._disk = Trouble("spool")
 
@@ -86,11 +89,14 @@ class Reporter:
         self._backoff.reset()
         self._resend_at = 0
 
-    def poll(self, now: float) -> list[Report | Goodbye]:
+    def poll(self, now: float, *, in_burst: bool) -> list[Report | Goodbye]:
         """The messages to send now."""
         if self._estates:
             self._settle_estates(now)
-        if not self._parcels or now - self._packed_at >= _GATHER_SECONDS or len(self._results) >= limits.BATCH:
+        self._gathering_since = (self._gathering_since or now) if self._results else None
+        if now - (self._gathering_since or now) >= (
+            _BURST_SECONDS if in_burst else _GATHER_SECONDS if self._parcels else 0
+        ):
             self._pack(now)
         due = [parcel for parcel in self._parcels.values() if parcel.sent_at is None]
         if now >= self._resend_at:
@@ -131,7 +137,7 @@ class Reporter:
             while self._results and len(batch) < limits.BATCH and characters < _REPORT_CHARACTERS:
                 batch.append(result := self._results.popleft())
                 characters += len(result.text or "") + len(result.log_tail or "")
-            number, self._packed_at = next(self._numbers), now
+            number, self._gathering_since = next(self._numbers), None
             self._parcels[number] = _Parcel(Report(self._executor, number, self._executor, batch), now)
 
     def _settle_estates(self, now: float) -> None:

@@ -7,7 +7,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from tests.benchmarks import scheduling
+from tests.benchmarks import browsing, scheduling
 from tests.benchmarks.measuring import bench_cluster
 from tests.support.servers import start_servers
 
@@ -15,10 +15,14 @@ BENCHMARKS = {
     "steady": scheduling.steady,
     "burst": scheduling.burst,
     "policies": scheduling.policies,
+    "browsing": browsing.browsing,
     "idle": scheduling.idle,
     "commands": scheduling.commands,
 }
-USUAL = ["steady:count=2000", "steady:count=5,seconds=20", "burst:count=1000", "burst", "policies", "idle", "commands"]
+USUAL = [
+    *("steady:count=2000", "steady:count=5000,seconds=30", "steady:count=5,seconds=20", "burst:count=1000", "burst"),
+    *("policies", "browsing", "idle", "commands"),
+]
 
 
 def main(wanted):

@@ -88,4 +88,5 @@ def commands(bench, count=10_000):
         for title, content in (("new", listed), ("unchanged", listed), ("edited", edited)):
             file = cluster.job_file(content)
             yield f"apply of {count:,} {title} jobs: {timed(lambda file=file: cluster.cli('apply', file), 1):.2f} s"
+        yield f"export of {count:,}: {timed(lambda: cluster.cli('export'), 1):.2f} s"
         yield f"jobs list of {count:,}: {timed(lambda: cluster.cli('jobs', 'list'), 1):.2f} s"

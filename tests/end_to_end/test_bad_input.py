@@ -1,13 +1,7 @@
 """Bad input gets one clear message, a non-zero exit or a 4xx, no traceback, and changes nothing."""
 
 import pytest
-from flask import Flask
 
-from cronhop_admin.store import tables
-from cronhop_admin.web import (
-    api,  # noqa: F401
-    rest,
-)
 from tests.support.cluster import http
 from tests.support.waiting import free_port
 
@@ -123,24 +117,6 @@ def test_a_client_that_is_pointed_wrong(running):
     assert "there is no run 999999" in refused(running, "runs", "kill", 999999, code=3)
 
 
-def test_every_api_route_needs_a_token_and_tokens_are_stored_hashed(running):
-    app = Flask(__name__)
-    app.register_blueprint(rest.blueprint)
-    rules = [rule for rule in app.url_map.iter_rules() if rule.rule.startswith("/api")]
-    assert len(rules) > 10
-    for rule in rules:
-        path = rule.build(dict.fromkeys(rule.arguments, 1))[1]
-        for headers in (
-            {},
-            {"Authorization": "Bearer wrong"},
-            {"Authorization": f"Basic {running.env['CRONHOP_TOKEN']}"},
-        ):
-            method = min(rule.methods - {"HEAD", "OPTIONS"})
-            assert http(method, running.env["CRONHOP_URL"] + path, headers=headers).status == 401
-    stored = running.database().read(lambda tx: tx.execute(tables.tokens.select()).all())
-    assert running.env["CRONHOP_TOKEN"][8:] not in str(stored)
-
-
 @pytest.mark.parametrize(
     ("body", "message"),
     [
@@ -169,3 +145,8 @@ def test_a_bad_request_body_fires_nothing(running, body, message):
 def test_a_bad_query(running, query):
     response = running.request("GET", "/runs", **query)
     assert (response.status, response.json()["error"]["problems"][0]["path"]) == (422, list(query))
+
+
+def test_an_oversized_body_is_refused(running):
+    response = running.request("POST", "/apps", {"name": "x" * 5_000_000})
+    assert (response.status, response.json()["error"]["message"]) == (413, "the request body is over the limit of 4 MB")

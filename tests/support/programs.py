@@ -29,6 +29,15 @@ def find(server):
     raise RuntimeError(f"{package['programs'][0]} is missing even after installing it")
 
 
+def find_chromium():
+    for attempt in ("present", "installed"):
+        if program := next(filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None):
+            return program
+        if attempt == "present":
+            install_from_debian("chromium")
+    raise RuntimeError("The browser tests need chromium on the PATH.")
+
+
 def install_from_debian(*packages):
     sudo = [] if os.geteuid() == 0 else ["sudo"]
     if not all(map(shutil.which, ["apt-get", *sudo])):
@@ -58,3 +67,4 @@ if __name__ == "__main__":
 
     for each in needed_programs():
         find(each)
+    find_chromium()

@@ -39,7 +39,7 @@ def send(url: str, note: Note) -> str | None:
         return None
     problem = str(answer.get("problem") or "the service did not take the message")
     for secret in sorted(set(re.findall(r"[^/:@?&=]{4,}", f"{url}/{unquote(url)}".partition("://")[2])), key=len)[::-1]:
-        problem = problem.replace(secret, "…")
+        problem = problem.replace(secret, "[hidden]")
     return problem[:300]
 
 

@@ -76,6 +76,8 @@ def _prepare_mysql(connection: Any, _record: object) -> None:
         "innodb_lock_wait_timeout": 2 * FROZEN_SECONDS,
         "net_read_timeout": FROZEN_SECONDS,
         "net_write_timeout": FROZEN_SECONDS,
+        # For a long IN list, look in the index. Its statistics say nothing of how few runs are open.
+        "eq_range_index_dive_limit": 0,
     }
     if "MariaDB" in connection.get_server_info():
         # Long IN lists would become subqueries, which lock rows in no particular order.

@@ -77,10 +77,11 @@ async function refresh() {
 }
 
 function replace(region, replacement) {
-  const focused = focusable(region).indexOf(document.activeElement);
   // Keyboard focus stays on the same control, and never moves to a different one.
   const identity = (control) => control?.href ?? `${control?.form?.action} ${control?.value} ${control?.textContent}`;
-  const successor = focused < 0 ? null : focusable(replacement).find((each) => identity(each) === identity(document.activeElement));
+  const successor = region.contains(document.activeElement)
+    ? focusable(replacement).find((each) => identity(each) === identity(document.activeElement))
+    : null;
   const scrolled = [...region.querySelectorAll("pre")].map((each) => each.scrollTop);
   region.replaceWith(replacement);
   replacement.querySelectorAll("pre").forEach((each, index) => (each.scrollTop = scrolled[index] ?? 0));

@@ -1,0 +1,119 @@
+"""When alerts open, repeat and clear. tests/end_to_end/test_alert_delivery.py has the way out."""
+
+import pytest
+
+from cronhop_admin.alerting import announcing, postman, watch
+from cronhop_admin.store import tables
+
+JOB = {"name": "job", "handler": "slow"}
+
+
+@pytest.fixture
+def told(world):
+    """Lets time pass, and returns the titles that a channel for all apps was sent meanwhile."""
+    rows = [("all", "json://all", "JSON", ""), ("other", "json://other", "JSON", "other")]
+    world.do(lambda tx: tx.insert(tables.channels, ("name", "url", "service", "apps"), rows))
+
+    def pass_time(seconds, step=5, problem=None):
+        titles = []
+        for _ in range(max(1, seconds // step)):
+            world.advance(min(step, seconds), step=step)
+            world.do(watch.watch_conditions), world.do(announcing.announce)
+            deliveries = world.do(postman.take_deliveries)
+            assert world.do(postman.take_deliveries) == [], "a second admin would send them too"
+            for channel, url, last, note in deliveries:
+                assert url == "json://all"
+                world.do(postman.record_delivery, channel, last, problem)
+                titles.append(note.title)
+                pass_time.body = note.body
+        return titles
+
+    return pass_time
+
+
+def end(world, outcome, text=None):
+    for executor in world.executors.values():
+        for run in executor.running:
+            executor.finish(run, outcome, text)
+    world.settle()
+
+
+def test_one_alert_for_a_final_failure_then_spaced_reminders_then_one_recovery(world, told):
+    world.executor("a")
+    world.apply(JOB | {"retries": 1, "retry_delay": "1s"})
+    for expected in (["app/job is failing"], []):
+        world.trigger("job"), world.settle()
+        end(world, "failed")
+        assert told(2) == []
+        end(world, "failed", "Traceback\nKeyError: 'eu'")
+        assert told(1) == expected
+    assert told.body.startswith("failed: KeyError: 'eu'\n")
+    hourly = []
+    for _ in range(7):
+        world.clock.time += 3_600_000
+        hourly.append(len(told(0)))
+    assert hourly == [1, 0, 1, 0, 0, 0, 1]
+    world.trigger("job"), world.settle()
+    end(world, "succeeded")
+    assert told(30) == ["Recovered: app/job"]
+
+
+def test_a_job_that_flaps_is_one_alert_and_a_killed_run_is_none(world, told):
+    world.executor("a")
+    world.apply(JOB | {"every": "5s"})
+    world.advance(5)
+    world.kill(world.started()[0])
+    titles = told(5)
+    assert titles == []
+    for outcome in ["failed", "succeeded"] * 4:
+        end(world, outcome)
+        titles += told(5)
+    assert titles == ["app/job is failing"]
+
+
+def test_a_missed_fire(world, told):
+    world.executor("a")
+    world.apply(JOB | {"handler": "quick", "every": "2m", "misfire": "skip"})
+    world.outage(200)
+    assert told(5) == ["app/job missed fires"]
+    assert told(60) == ["Recovered: app/job"]
+
+
+def test_a_full_queue(world, told):
+    world.executor("a")
+    world.apply(JOB | {"every": "100ms", "end_at": "2030-01-07T12:00:11Z"})
+    assert told(15) == ["app/job has a full queue"]
+    for _ in range(60):
+        end(world, "succeeded")
+    assert told(25) == ["Recovered: app/job"]
+
+
+def test_a_run_that_runs_or_waits_too_long(world, told):
+    world.executor("a")
+    world.apply(JOB | {"alert_if_running": "30s", "alert_if_waiting": "1m"})
+    world.trigger("job"), world.advance(1), world.trigger("job")
+    assert [told(25), told(10), told(30)] == [[], ["app/job is running long"], ["app/job is late"]]
+    assert told.body.startswith("not started after 1m: waiting for an earlier fire")
+    end(world, "succeeded"), end(world, "succeeded")
+    assert told(25) == ["2 alerts"]
+
+
+def test_an_app_that_has_lost_its_executors_but_not_one_that_restarts_them(world, told):
+    world.apply(JOB)
+    assert told(60) == [], "it has not had any yet"
+    for name, absence, expected in (("a", 20, []), ("b", 40, ["app has lost its executors"])):
+        executor = world.executor(name)
+        executor.agent.leave(executor.now)
+        assert told(absence) == expected
+    world.executor("c")
+    assert told(25) == ["Recovered: app"]
+
+
+def test_a_dead_channels_backlog_arrives_as_one_summary(world, told):
+    world.executor("a")
+    world.apply(*({"name": f"job-{n}", "handler": "failing"} for n in range(25)))
+    for number in range(25):
+        world.trigger(f"job-{number}")
+        told(1, problem="down")
+    assert told(60) == ["25 alerts"]
+    assert told.body.splitlines()[::20] == ["(5 earlier ones are left out)", "app/job-24 is failing: failed"]

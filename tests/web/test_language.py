@@ -1,0 +1,23 @@
+import re
+
+from babel.messages.extract import extract_from_dir
+from babel.messages.pofile import read_po
+from flask import Flask
+
+from cronhop_admin.web.language import CATALOG, translate_message
+
+
+def test_the_catalog_has_exactly_the_words_of_the_pages():
+    methods = [("**.py", "python"), ("**.html", "jinja2.ext:babel_extract")]
+    used = {found[2] for found in extract_from_dir(CATALOG.parents[1], methods, {"**.html": {"silent": "false"}})}
+    with CATALOG.open("rb") as file:
+        entries = [entry for entry in read_po(file) if entry.id]
+    assert {entry.id for entry in entries if not entry.context} == used
+    for entry in entries:
+        assert set(re.findall(r"%\(\w+\)s", entry.string)) == set(re.findall(r"%\(\w+\)s", entry.id)), entry.id
+
+
+def test_a_stored_reason_is_translated_and_a_users_own_text_is_not():
+    with Flask(__name__).test_request_context(headers={"Accept-Language": "zh-CN,zh;q=0.9"}):
+        assert translate_message("lost: its executor fell silent") == "已失联：执行器已失联"
+        assert translate_message("failed: KeyError: '100%(x)s'") == "失败：KeyError: '100%(x)s'"
