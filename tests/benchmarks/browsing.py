@@ -81,7 +81,7 @@ def browsing(bench, count=10_000, runs=1_000_000, busy=500, seconds=20):
         medians = sorted(
             ((sorted(each)[len(each) // 2], max(each), path) for path, each in times.items()), reverse=True
         )
-        yield f"{count:,} jobs and {runs:,} runs, with {busy} per-second jobs; {len(paths)} pages and calls, one after another"
+        yield f"{count:,} jobs, {runs:,} runs, {busy} per-second jobs; {len(paths)} pages and calls in turn"
         for median, worst, path in medians[:5]:
             yield f"  {path.replace(cluster.app, 'APP')}: median {median:.0f} ms, worst {worst:.0f} ms"
         yield f"  slowest single request: {max(worst for _, worst, _ in medians):.0f} ms"

@@ -30,7 +30,7 @@ class _Deadlock(Unavailable):
 
 class Database:
     def __init__(self, url: URL, settings: Settings) -> None:
-        self.settings = settings
+        self.url, self.settings = url, settings
         self.clock = Clock()
         self.engine = open_engine(url)
         self.name = describe(url)

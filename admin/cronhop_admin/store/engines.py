@@ -1,6 +1,7 @@
 """Reads a database URL, and sets up connections so that MySQL, MariaDB and SQLite behave alike."""
 
 import os
+import ssl
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +16,7 @@ FROZEN_SECONDS = 10
 
 _EXAMPLE = "mysql://user:password@host:3306/cronhop"
 _MYSQL_SCHEMES = ("mysql", "mysql+pymysql", "mariadb", "mariadb+pymysql")
-_MYSQL_OPTIONS = ("unix_socket", "charset", "ssl_ca", "ssl_cert", "ssl_key")
+_MYSQL_OPTIONS = ("unix_socket", "charset", "ssl", "ssl_ca", "ssl_cert", "ssl_key")
 
 
 def url_from_environment(default: URL | None = None) -> URL:
@@ -41,6 +42,8 @@ def parse_url(text: str) -> URL:
         raise Invalid(f"the URL names no database; write it like {_EXAMPLE}")
     if not url.query.keys() <= set(_MYSQL_OPTIONS):
         raise Invalid(f"the only URL options are {', '.join(_MYSQL_OPTIONS)}")
+    if url.query.get("ssl", "true") != "true":
+        raise Invalid("the ssl option can only be ssl=true")
     for option, path in url.query.items():
         if option.startswith("ssl_") and not Path(str(path)).is_file():
             raise Invalid(f"the {option} file does not exist")
@@ -56,17 +59,31 @@ def describe(url: URL) -> str:
 def open_engine(url: URL) -> Engine:
     if url.drivername == "sqlite":
         return _sqlite(url)
+    timeouts = {"connect_timeout": 5, "read_timeout": 3 * FROZEN_SECONDS, "write_timeout": 3 * FROZEN_SECONDS}
+    tls = {option: str(value) for option, value in url.query.items() if option.startswith("ssl")}
     engine = create_engine(
-        url,
+        url.difference_update_query(tls),
         isolation_level="READ COMMITTED",
         pool_size=16,
         pool_use_lifo=True,
         pool_pre_ping=True,
         hide_parameters=True,
-        connect_args={"connect_timeout": 5, "read_timeout": 3 * FROZEN_SECONDS, "write_timeout": 3 * FROZEN_SECONDS},
+        connect_args={**timeouts, "ssl": _verifying_context(tls)} if tls else timeouts,
     )
     event.listen(engine, "connect", _prepare_mysql)
     return engine
+
+
+def _verifying_context(options: dict[str, str]) -> ssl.SSLContext:
+    """Checks the chain and the host name. PyMySQL's own options check the name only if asked."""
+    try:
+        context = ssl.create_default_context(cafile=options.get("ssl_ca"))
+        if "ssl_cert" in options:
+            context.load_cert_chain(options["ssl_cert"], options.get("ssl_key"))
+    except OSError as error:
+        raise Invalid(f"CRONHOP_DATABASE_URL: cannot load the TLS files: {error}") from None
+    context.verify_flags &= ~ssl.VERIFY_X509_STRICT  # as PyMySQL does: many database CAs predate these rules
+    return context
 
 
 def _prepare_mysql(connection: Any, _record: object) -> None:

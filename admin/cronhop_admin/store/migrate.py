@@ -1,12 +1,15 @@
 """Brings the schema up to date. Any number of processes may do so at once."""
 
+import multiprocessing
 import time
 from collections.abc import Iterator
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 
-from sqlalchemy import Connection, inspect, text
+from sqlalchemy import URL, Connection, inspect, text
 
+from cronhop_admin.settings import Settings
 from cronhop_admin.store.database import Database
 from cronhop_schemas.errors import Conflict, Unavailable
 from cronhop_schemas.loops import Trouble
@@ -21,22 +24,34 @@ def revisions() -> list[str]:
 
 
 def migrate_when_reachable(database: Database) -> None:
+    """For a process that stays. A child does the work, and takes Alembic's memory away with it."""
     trouble = Trouble("database")
     while True:
         try:
-            migrate(database)
+            if not is_current(database):
+                database.close()  # a connection must not cross a fork
+                with ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as child:
+                    child.submit(_migrate_url, database.url).result()
         except Unavailable as error:
             time.sleep(trouble.note(error))
         else:
             return trouble.clear()
 
 
-def migrate(database: Database) -> None:
+def _migrate_url(url: URL) -> None:
+    migrate(Database(url, Settings()))
+
+
+def is_current(database: Database) -> bool:
+    """Raises `Conflict` if the server is too old, or the schema too new."""
     with database.connect() as connection:
         _check_server(connection, database.name)
-        if _revision(connection, database.name) == revisions()[-1]:
-            return
-        with _exclusively(connection):
+        return _revision(connection, database.name) == revisions()[-1]
+
+
+def migrate(database: Database) -> None:
+    if not is_current(database):
+        with database.connect() as connection, _exclusively(connection):
             _revision(connection, database.name)
             _upgrade(connection)
 

@@ -3,7 +3,6 @@
 from flask import Blueprint, render_template
 
 from cronhop_admin.services import overview, statistics
-from cronhop_admin.web import charts
 from cronhop_admin.web.backend import read
 from cronhop_admin.web.pages.forms import query_of
 
@@ -12,6 +11,8 @@ blueprint = Blueprint("overview", __name__)
 
 @blueprint.get("/")
 def show() -> str:
+    from cronhop_admin.web import charts  # an admin that nobody looks at is spared its memory
+
     query = query_of(statistics.SeriesQuery)
     periods = read(statistics.series, query)
     return render_template(
