@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint bench servers
+.PHONY: demo test lint bench chaos check-deploy servers
 
 demo: $(VENV)/.product
 	$(BIN)/cronhop standalone --demo
@@ -18,6 +18,12 @@ lint: $(VENV)/.dev
 
 bench: servers
 	$(BIN)/python -m tests.benchmarks $(ARGS)
+
+chaos: servers
+	$(BIN)/python -m tests.chaos $(ARGS)
+
+check-deploy: $(VENV)/.dev
+	$(BIN)/python -m tests.check_deploy
 
 servers: $(VENV)/.dev
 	$(BIN)/python -m tests.support.programs

@@ -109,6 +109,6 @@ class Slots:
         ended, why = time.monotonic(), task.why
         outcome: Outcome = OUTCOMES[why] if why else "succeeded" if succeeded else "failed"
         if why == "shutdown":
-            text = limits.clip(f"the executor stopped before the run ended\n{text or ''}".rstrip(), limits.RESULT_BYTES)
+            text = limits.clip(f"{text or ''}\nthe executor stopped before the run ended".lstrip(), limits.RESULT_BYTES)
         result = Result(task.order.run, outcome, task.instant(began), task.instant(ended), text, log.close())
         return task, result, ended - began

@@ -30,6 +30,8 @@ SLOTS = 10_000
 HANDLERS = 10_000
 BATCH = 1000
 MESSAGE_BYTES = 8 * MB
+MESSAGE_CONTAINERS = 50_000
+QUEUE_BYTES = 256 * MB
 
 
 def clip(text: str, limit: int) -> str:

@@ -76,5 +76,11 @@ def admin_queue(admin: str, purpose: str, connection: int) -> str:
     return f"{ADMIN_EXCHANGE}.{purpose}.{admin}.{connection}"
 
 
+def executor_permissions(app: str) -> tuple[str, str, str]:
+    """The patterns for configure, write and read that let an app's executors work, and nothing more."""
+    ours = rf"^cronhop\.{check_app_name(app)}\."
+    return rf"{ours}q\..+$", rf"{ours}(up|q\..+)$", rf"{ours}(down|q\..+)$"
+
+
 def reply_key(caller: str) -> str:
     return f"reply.{caller}"

@@ -1,5 +1,6 @@
 """Messages as bytes: a msgpack map with the protocol version `v`, the message's `type`, and its fields."""
 
+import itertools
 from typing import Any
 
 import msgpack
@@ -24,8 +25,16 @@ def decode(body: bytes, expected: Any) -> Any:
     """Read a message of the type, or union of types, that `expected` names."""
     if len(body) > limits.MESSAGE_BYTES:
         raise BadMessage(f"{len(body):,} bytes is over the limit of {limits.MESSAGE_BYTES:,}")
+    containers = itertools.count()
+
+    def count(container: object) -> object:
+        """One byte can stand for a list, which takes sixty in memory."""
+        if next(containers) >= limits.MESSAGE_CONTAINERS:
+            raise ValueError(f"it has over {limits.MESSAGE_CONTAINERS:,} lists and maps")
+        return container
+
     try:
-        raw = msgpack.unpackb(body)
+        raw = msgpack.unpackb(body, list_hook=count, object_hook=count, max_array_len=1_000_000, max_ext_len=0)
         if not isinstance(raw, dict) or "type" not in raw:
             raise ValueError("it has no type")
         if raw.get("v") != VERSION:

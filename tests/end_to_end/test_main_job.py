@@ -153,7 +153,7 @@ def test_sigterm_leaves_routing_finishes_runs_and_reports_the_rest(cluster):
     cluster.open_gate()
     assert executor.popen.wait(30) == 0
     assert [cluster.run(run)["state"] for run in (ends, hangs, late)] == ["succeeded", "failed", "pending"]
-    assert cluster.run(hangs)["result"].startswith("the executor stopped before the run ended")
+    assert cluster.run(hangs)["result"].endswith("the executor stopped before the run ended")
     assert not list(cluster.folder.glob("state/**/spool/*"))
 
 

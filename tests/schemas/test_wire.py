@@ -44,6 +44,7 @@ def test_fields_of_a_later_release_are_ignored_and_those_of_this_one_have_defaul
         b"\x91" * 100_000,
         b"\xdd\xff\xff\xff\xff",
         bytes(9 * 2**20),
+        msgpack.packb(ON_THE_WIRE | {"unknown": [[]] * 60_000}),
     ],
     ids=lambda body: str(len(body)),
 )

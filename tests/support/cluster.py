@@ -92,7 +92,7 @@ class Cluster:
         for process in self.processes:
             process.kill()
         if self.broker_url:
-            with suppress(OSError), kombu.Connection(self.broker_url) as connection:
+            with suppress(OSError, kombu.exceptions.OperationalError), kombu.Connection(self.broker_url) as connection:
                 for app in self.apps:
                     for inbound in get_args(names.Inbound):
                         connection.default_channel.queue_delete(names.inbound_queue(app, inbound))
@@ -127,8 +127,8 @@ class Cluster:
         if "CRONHOP_TOKEN" not in self.env:
             self.env["CRONHOP_TOKEN"] = self.cli("token", "create", "tests").stdout.strip()
 
-    def start_executor(self, target="handlers:executor", *, wait=True, **env):
-        process = self.spawn(self.program, "executor", target, **env)
+    def start_executor(self, target="handlers:executor", *, wait=True, through=(), **env):
+        process = self.spawn(*through, self.program, "executor", target, **env)
         if wait:
             process.wait_for_log("is online")
             process.id = process.log.split(" is online")[0].split()[-3]

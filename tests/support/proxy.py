@@ -7,12 +7,12 @@ from urllib.parse import urlsplit
 
 
 class Proxy:
-    def __init__(self, url):
+    def __init__(self, url, listener=None):
         parts = urlsplit(url)
         self._target = parts.hostname, parts.port
-        self._listener = socket.create_server(("127.0.0.1", 0))
-        self.port = self._listener.getsockname()[1]
-        self.url = url.replace(f"{parts.hostname}:{parts.port}", f"127.0.0.1:{self.port}")
+        self._listener = listener or socket.create_server(("127.0.0.1", 0))
+        host, self.port = self._listener.getsockname()
+        self.url = url.replace(f"{parts.hostname}:{parts.port}", f"{host}:{self.port}")
         self._is_cut = False
         self._flowing = threading.Event()
         self._flowing.set()

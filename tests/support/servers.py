@@ -78,7 +78,9 @@ def _mariadb_container(stack):
 class PrivateServer:
     """A server with a folder of its own, on a free loopback port."""
 
-    def __init__(self):
+    def __init__(self, config=()):
+        self.config = list(config)
+        """More lines for rabbitmq.conf, or more options for mysqld."""
         self.folder = Path(tempfile.mkdtemp(prefix="cronhop-test-"))
         self.port = free_port()
         self.process = None
@@ -126,7 +128,7 @@ class PrivateMySQL(PrivateServer):
         program, path = programs.find("mysql")
         common = ["--no-defaults", f"--datadir={self.folder}/data", *(["--user=root"] if os.geteuid() == 0 else [])]
         self.command = [program, *common, f"--port={self.port}", "--bind-address=127.0.0.1"]
-        self.command += [f"--socket={self.folder}/socket", f"--pid-file={self.folder}/pid"]
+        self.command += [f"--socket={self.folder}/socket", f"--pid-file={self.folder}/pid", *self.config]
         if "mariadb" in Path(program).resolve().name:
             install = [
                 shutil.which("mariadb-install-db", path=path),
@@ -143,6 +145,13 @@ class PrivateMySQL(PrivateServer):
         self.process = self.launch(self.command)
         self.wait_until_up()
 
+    def sql(self, *statements):
+        with pymysql.connect(host="127.0.0.1", port=self.port, user="root", autocommit=True) as connection:
+            cursor = connection.cursor()
+            for statement in statements:
+                cursor.execute(statement)
+            return cursor.fetchall()
+
     def answers(self):
         with suppress(pymysql.OperationalError), pymysql.connect(host="127.0.0.1", port=self.port, user="root"):
             return True
@@ -151,6 +160,11 @@ class PrivateMySQL(PrivateServer):
 
 class PrivateRabbitMQ(PrivateServer):
     epmd = None
+
+    def __init__(self, config=(), peer=None):
+        """A node shares its `peer`'s port mapper and cookie, so that it can join it."""
+        super().__init__(config)
+        self.peer = peer
 
     @property
     def url(self):
@@ -179,8 +193,28 @@ class PrivateRabbitMQ(PrivateServer):
             "RABBITMQ_SERVER_ADDITIONAL_ERL_ARGS": f"{loopback} +S 2:2 +sbwt none +sbwtdcpu none +sbwtdio none",
         }
         (self.folder / "plugins").write_text("[].")
-        (self.folder / "rabbitmq.conf").write_text(f"listeners.tcp.1 = 127.0.0.1:{self.port}\n")
-        self.epmd = self.launch([shutil.which("epmd", path=path)], env=self.env)
+        (self.folder / "rabbitmq.conf").write_text(
+            "\n".join([f"listeners.tcp.1 = 127.0.0.1:{self.port}", *self.config, ""])
+        )
+        cookie = self.folder / ".erlang.cookie"
+        cookie.write_text((self.peer or self).folder.name.replace("-", "").replace("_", ""))
+        cookie.chmod(0o400)
+        if self.peer:
+            self.env["ERL_EPMD_PORT"] = self.peer.env["ERL_EPMD_PORT"]
+        else:
+            self.epmd = self.launch([shutil.which("epmd", path=path)], env=self.env)
+
+    def control(self, *arguments, stdin=None):
+        program = shutil.which("rabbitmqctl", path=self.env["PATH"])
+        done = subprocess.run(
+            [program, *arguments], env=self.env, cwd=self.folder, input=stdin, capture_output=True, text=True
+        )
+        assert done.returncode == 0, done.stdout + done.stderr
+        return done.stdout
+
+    def join(self, peer):
+        for command in (["stop_app"], ["join_cluster", peer.env["RABBITMQ_NODENAME"]], ["start_app"]):
+            self.control(*command)
 
     def start(self):
         self.process = self.launch([self.program], env=self.env, cwd=self.folder)

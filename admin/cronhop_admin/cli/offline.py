@@ -1,10 +1,12 @@
 """Commands that need no server."""
 
+import shlex
 import time
 
 import click
 
 from cronhop_admin.cli.output import echo_json, json_option
+from cronhop_schemas import names
 
 
 @click.command("next")
@@ -42,4 +44,17 @@ def completion(context: click.Context, shell: str) -> None:
     shell_complete(context.find_root().command, {}, "cronhop", "_CRONHOP_COMPLETE", f"{shell}_source")
 
 
-COMMANDS = [next_fires, completion]
+@click.command("broker-user")
+@click.argument("app")
+@click.option("--vhost", default="/", show_default=True)
+def broker_user(app: str, vhost: str) -> None:
+    """Print the rabbitmqctl commands that make a least-privilege user for an app's executors.
+
+    The first of them asks for a password.
+    """
+    user = f"cronhop-{app}"
+    permissions = shlex.join(["rabbitmqctl", "set_permissions", "-p", vhost, user, *names.executor_permissions(app)])
+    click.echo(f"rabbitmqctl add_user {user}\n{permissions}")
+
+
+COMMANDS = [next_fires, completion, broker_user]

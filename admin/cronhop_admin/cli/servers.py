@@ -1,8 +1,10 @@
-"""Commands that start a process which keeps running."""
+"""Commands that start a process which keeps running, and the one that checks whether they could."""
 
 import re
 
 import click
+
+from cronhop_schemas.errors import printable
 
 
 def _parse_address(_context: click.Context, _option: click.Parameter, text: str) -> tuple[str, int]:
@@ -61,4 +63,18 @@ def executor(target: str) -> None:
     found.stop()
 
 
-COMMANDS = [standalone, admin, executor]
+@click.command()
+@click.option("--app", help="Check the broker as this app's executor would use it, not as an admin.")
+def doctor(app: str | None) -> None:
+    """Check this machine's settings and what they point at, and name the fix for each fault."""
+    from cronhop_admin.cli.doctor import examine
+
+    faults = 0
+    for verdict, subject, text in examine(app):
+        faults += verdict == "FAIL"
+        colour = {"ok": "green", "note": "yellow", "FAIL": "red"}[verdict]
+        click.echo(f"{click.style(verdict.ljust(4), fg=colour)}  {subject:<9} {printable(text)}")
+    raise click.exceptions.Exit(1 if faults else 0)
+
+
+COMMANDS = [standalone, admin, executor, doctor]

@@ -21,6 +21,7 @@ T = TypeVar("T")
 
 _TRIES = 10
 _DEADLOCK = 1213
+_READ_ONLY = {1290, 1792, 1836}
 _ACCESS_DENIED = {1044, 1045, 1049, 1130, 1142, 1698}
 
 
@@ -77,6 +78,10 @@ class Database:
                 raise
             details = error.orig.args if error.orig else ("",)
             code, cause = details[0], details[-1]
+            if code in _READ_ONLY:  # after a failover, a new connection may reach the new primary
+                self.engine.dispose()
+            if "CERTIFICATE_VERIFY_FAILED" in str(cause):
+                raise Refused(f"{self.name} is not trusted: {cause}") from None
             if code in _ACCESS_DENIED or unreadable:
                 raise Refused(f"{self.name} refused access: {cause}") from None
             raise (_Deadlock if code == _DEADLOCK else Unavailable)(f"cannot use {self.name}: {cause}") from None

@@ -107,6 +107,8 @@ def _explain(error: errors.CronhopError) -> Response:
 
 
 def _explain_http(error: HTTPException) -> Response:
+    if error.code == 404:
+        return _error(404, "not_found", "there is nothing at this address")
     limit = f"the request body is over the limit of {(request.max_content_length or 0) // limits.MB} MB"
     response = _error(
         error.code or 500, error.name.lower().replace(" ", "_"), limit if error.code == 413 else error.description or ""

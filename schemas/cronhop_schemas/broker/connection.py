@@ -4,12 +4,13 @@ import os
 import socket
 import ssl
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 from weakref import WeakSet
 
 import amqp.exceptions
+import amqp.method_framing
 import kombu
 
 from cronhop_schemas.broker.address import Broker, Node
@@ -18,6 +19,8 @@ from cronhop_schemas.errors import Refused, Unavailable
 TIMEOUT = 5.0
 
 _ERRORS = (OSError, amqp.exceptions.AMQPError, amqp.exceptions.MessageNacked)
+_METHOD_FRAME, _HEADER_FRAME, _DELIVER = 1, 2, b"\0\x3c\0\x3c"
+_TO_ASCII = bytes(range(128)) + b"?" * 128
 _sockets: WeakSet[socket.socket] = WeakSet()
 _failed_at: dict[str, float] = {}
 
@@ -34,13 +37,11 @@ class Connection:
         self.is_broken = False
         with self.guarded():
             self.channel = self.kombu.channel()
-        # py-amqp would decode a body by whatever `content_encoding` the sender chose.
-        self.channel.auto_decode = False
 
     def _open_any(self, nodes: tuple[Node, ...], heartbeat: int) -> Any:
         *others, last = sorted(nodes, key=lambda node: _failed_at.get(str(node), 0))
         for node in others:
-            with suppress(Unavailable):
+            with suppress(Unavailable, Refused):
                 return self._open(node, heartbeat)
         return self._open(last, heartbeat)
 
@@ -60,7 +61,7 @@ class Connection:
             ssl=node.tls_files is not None and {**node.tls_files, **verify},
             heartbeat=heartbeat,
             connect_timeout=TIMEOUT,
-            transport_options={"socket_settings": patience},
+            transport_options={"socket_settings": patience, "frame_handler": _frame_handler},
         )
         with self.guarded():
             self.kombu.ensure_connection(max_retries=0, reraise_as_library_errors=False)
@@ -79,6 +80,8 @@ class Connection:
             self.kombu.collect()
             if isinstance(error, amqp.exceptions.AccessRefused | amqp.exceptions.NotAllowed):
                 raise Refused(f"the broker at {self._node} refused access: {error.reply_text}") from None
+            if isinstance(error, ssl.SSLCertVerificationError):
+                raise Refused(f"the broker at {self._node} is not trusted: {error.verify_message}") from None
             if isinstance(error, amqp.exceptions.NotFound):
                 raise NotDeclared(f"the broker at {self._node} says: {error.reply_text}") from None
             _failed_at[self._node] = time.monotonic()
@@ -92,6 +95,24 @@ class Connection:
                 self.kombu.connection.sock.settimeout(0.5)
                 self.kombu.connection.close()
             self.kombu.collect()
+
+
+def _frame_handler(connection: Any, callback: Any) -> Callable[[tuple[int, int, bytes]], object]:
+    """Drop a delivery's properties and routing key unread. We use neither, and their sender could make them such that
+    py-amqp cannot parse them, which would break this connection each time the message came back."""
+    handle = amqp.method_framing.frame_handler(connection, callback)
+
+    def handle_safely(frame: tuple[int, int, bytes]) -> object:
+        kind, channel, data = frame
+        if kind == _HEADER_FRAME:
+            data = data[:12] + b"\0\0"
+        elif kind == _METHOD_FRAME and data[:4] == _DELIVER:
+            exchange = 5 + data[4] + 9  # after the method, the consumer tag, the delivery tag and a flag
+            end = exchange + 1 + data[exchange]
+            data = data[: exchange + 1] + data[exchange + 1 : end].translate(_TO_ASCII) + b"\0"
+        return handle((kind, channel, data))
+
+    return handle_safely
 
 
 def _open_memory() -> Any:

@@ -36,22 +36,18 @@ class Publisher:
             return []
         bodies = [wire.encode(letter.message) for letter in letters]
         if not self._lock.acquire(timeout=TIMEOUT):
-            raise Unavailable("the broker is not taking messages")
+            raise Unavailable("the broker is not taking messages; it may have a memory or disk alarm")
         try:
-            link, self._link = self._link, None
             began = time.monotonic()
-            try:
-                returned = link.send(letters, bodies) if link else None
-            except Unavailable:
-                # An idle connection may have died unnoticed. That shows at once, and deserves a second try.
-                if time.monotonic() - began > 1:
-                    raise
-                returned = None
-            if link is None or returned is None:
-                link = _Link(self._broker)
-                returned = link.send(letters, bodies)
-            self._link = link
-            return [letter for letter in letters if (letter.exchange, letter.key) in returned]
+            if self._link and not self._link.connection.is_broken:
+                try:
+                    return self._link.send(letters, bodies)
+                except Unavailable:
+                    # An idle connection may have died unnoticed. That shows at once, and deserves a second try.
+                    if time.monotonic() - began > 1:
+                        raise
+            self._link = _Link(self._broker)
+            return self._link.send(letters, bodies)
         finally:
             self._lock.release()
 
@@ -70,17 +66,18 @@ class _Link:
         self._sent = 0
         self._unconfirmed: set[int] = set()
         self._returned: set[tuple[str, str]] = set()
-        self._silence = "it did not confirm in time"
+        self._is_blocked = False
         if self.connection.is_amqp:
             events = self.connection.channel.events
             events["basic_ack"].add(self._confirmed)
             events["basic_nack"].add(self._rejected)
             events["basic_return"].add(lambda _error, exchange, key, _message: self._returned.add((exchange, key)))
-            self.connection.kombu.connection.on_blocked = self._blocked
+            self.connection.kombu.connection.on_blocked = lambda _reason: setattr(self, "_is_blocked", True)
             with self.connection.guarded():
                 self.connection.channel.confirm_select()
 
-    def send(self, letters: Sequence[Letter], bodies: list[bytes]) -> set[tuple[str, str]]:
+    def send(self, letters: Sequence[Letter], bodies: list[bytes]) -> list[Letter]:
+        self._await_confirms()
         channel = self.connection.channel
         self._returned = set()
         with self.connection.guarded():
@@ -93,19 +90,24 @@ class _Link:
                     self._unconfirmed.add(self._sent)
                 message = channel.prepare_message(body, content_type="application/x-msgpack", properties=properties)
                 channel.basic_publish(message, exchange=letter.exchange, routing_key=letter.key, mandatory=True)
-            deadline = time.monotonic() + TIMEOUT
-            while self._unconfirmed:
-                if (left := deadline - time.monotonic()) <= 0:
-                    raise TimeoutError(self._silence)
+        self._await_confirms()
+        return [letter for letter in letters if (letter.exchange, letter.key) in self._returned]
+
+    def _await_confirms(self) -> None:
+        deadline = time.monotonic() + TIMEOUT
+        with self.connection.guarded():
+            while self._unconfirmed and (left := deadline - time.monotonic()) > 0:
                 with suppress(TimeoutError):
                     self.connection.kombu.drain_events(timeout=left)
-        return self._returned
+            if self._unconfirmed and not self._is_blocked:
+                raise TimeoutError("it did not confirm in time")
+        if self._unconfirmed:
+            # Keep this connection. The broker notices no closed one until the alarm ends, so new ones would pile up.
+            raise Unavailable("the broker blocks publishers, because of a memory or disk alarm")
+        self._is_blocked = False
 
     def _confirmed(self, tag: int, multiple: bool) -> None:
         self._unconfirmed -= {each for each in self._unconfirmed if each <= tag} if multiple else {tag}
 
     def _rejected(self, _tag: int, _multiple: bool) -> None:
         raise ConnectionError("it rejected a message")
-
-    def _blocked(self, _reason: str) -> None:
-        self._silence = "it blocks publishers, because of a memory or disk alarm"

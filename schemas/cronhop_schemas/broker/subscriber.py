@@ -1,19 +1,24 @@
 """Declares queues and receives from them in batches. It belongs to one thread."""
 
+import time
 from contextlib import suppress
 from functools import partial
 from typing import Any, NamedTuple
 
 import kombu
 
+from cronhop_schemas import limits
 from cronhop_schemas.broker.address import Broker
 from cronhop_schemas.broker.connection import Connection
 
-_HEARTBEAT_SECONDS = 5
-_PREFETCH = 32
+_HEARTBEAT_SECONDS = 3
+"""The broker gives up on a frozen process, and hands its messages to another, after three times this."""
+_PREFETCH = 16
+_REPAIR_SECONDS = 20
 _BATCH_BYTES = 2 * 1024 * 1024
 # RabbitMQ 4 drops a message after 20 deliveries by default, and 3.10 reads the "unlimited" -1 as "at once".
-_QUORUM = {"x-queue-type": "quorum", "x-delivery-limit": 1_000_000}
+# The cap keeps one app's flood from filling the broker. It drops the oldest messages, and their senders repeat them.
+_QUORUM = {"x-queue-type": "quorum", "x-delivery-limit": 1_000_000, "x-max-length-bytes": limits.QUEUE_BYTES}
 
 
 class Delivery(NamedTuple):
@@ -29,6 +34,9 @@ class Subscriber:
         self._channel = self._connection.channel
         self._received: list[Delivery] = []
         self._private: list[str] = []
+        self._exchanges: set[str] = set()
+        self._bindings: set[tuple[str, str, str]] = set()
+        self._repair_at = time.monotonic() + _REPAIR_SECONDS
         with self._connection.guarded():
             self._channel.basic_qos(0, _PREFETCH, False)
 
@@ -39,6 +47,7 @@ class Subscriber:
     def declare_exchange(self, name: str) -> None:
         with self._connection.guarded():
             kombu.Exchange(name, "direct", channel=self._channel, durable=True).declare()
+        self._exchanges.add(name)
 
     def consume_shared(self, queue: str, exchange: str, key: str) -> None:
         """Take a share of a queue that outlives its consumers. Its deliveries need acknowledging."""
@@ -59,6 +68,15 @@ class Subscriber:
             if not self._connection.is_amqp:
                 self.declare_exchange(exchange)
             self._channel.queue_bind(queue=queue, exchange=exchange, routing_key=key)
+        self._bindings.add((queue, exchange, key))
+
+    def _repair(self) -> None:
+        """The broker tells a consumer when its queue is deleted, but not when an exchange or a binding is."""
+        self._repair_at = time.monotonic() + _REPAIR_SECONDS
+        for exchange in self._exchanges:
+            self.declare_exchange(exchange)
+        for binding in self._bindings:
+            self.bind(*binding)
 
     def _consume(self, queue: str, *, no_ack: bool) -> None:
         # kombu's Consumer would inflate any body that has a `compression` header, however large it gets.
@@ -72,6 +90,8 @@ class Subscriber:
 
     def receive(self, timeout: float, most: int = 1) -> list[Delivery]:
         """Wait for one delivery, then take up to `most` that come right behind it."""
+        if self._connection.is_amqp and time.monotonic() >= self._repair_at:
+            self._repair()
         with self._connection.guarded():
             with suppress(TimeoutError):
                 if not self._received:
@@ -97,8 +117,7 @@ class Subscriber:
     def close(self) -> None:
         if not self._connection.is_amqp:
             # The memory transport has no exclusive queues, and would fill an abandoned one for ever.
-            for queue in self._private:
-                for exchange, key, _ in list(self._channel.state.queue_bindings(queue)):
-                    self._channel.queue_unbind(queue, exchange, key)
-                self._channel.queue_purge(queue)
+            for binding in self._bindings:
+                if binding[0] in self._private:
+                    self._channel.queue_unbind(*binding)
         self._connection.close()

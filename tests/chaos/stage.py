@@ -1,0 +1,88 @@
+"""Two admins and two executors under steady load, for a fault to be done to."""
+
+import random
+import time
+from contextlib import ExitStack
+from pathlib import Path
+
+from cronhop_schemas.times import format_instant
+from tests.chaos import checker
+from tests.support.cluster import Cluster
+from tests.support.databases import fresh_mysql_database
+from tests.support.waiting import eventually
+
+
+class Stage(ExitStack):
+    def __init__(self, servers, folder, seed, jobs=100):
+        super().__init__()
+        self.servers, self.folder, self.dice, self._jobs = servers, folder, random.Random(seed), jobs
+        self.harmed, self.notes = set(), []
+        self.mended_at = None
+
+    def open(self, *, database_url=None, broker_url=None, admin_env=(), executor_env=(), seconds=0.05, through=()):
+        """The second admin and the second executor get the extra environment."""
+        database_url = database_url or self.enter_context(fresh_mysql_database(self.servers.mysql_url))
+        cluster = self.enter_context(Cluster(self.folder, database_url, broker_url or self.servers.broker_url))
+        self.cluster = cluster
+        cluster.write("handlers.py", Path(__file__).with_name("handlers.py").read_text())
+        cluster.env["TEST_EPOCH"] = str(time.time() - time.monotonic())
+        self.admins = [cluster.start_admin(wait=False), cluster.start_admin(wait=False, **dict(admin_env))]
+        for admin in reversed(self.admins):
+            cluster.use(admin)
+        cluster.apply({"name": "by-hand", "handler": "work", "params": "3600", "retries": 1, "retry_delay": "1s"})
+        self.executors = [cluster.start_executor(), cluster.start_executor(through=through, **dict(executor_env))]
+
+        self._first = int(time.time() + 2) * 1000
+        work = {"handler": "work", "start_at": format_instant(self._first), "retries": 1, "retry_delay": "1s"}
+        self._load = [
+            work | {"name": f"job-{n}", "cron": "* * * * * ?", "params": str(seconds)} for n in range(self._jobs)
+        ]
+        cluster.apply(*self._load)
+        self.wait(4, 5)
+        return cluster
+
+    def wait(self, least, most=None):
+        """Let the load run. Faults fall at seeded moments, and so at every step of a run."""
+        time.sleep(self.dice.uniform(least, most or least))
+
+    def wait_for_a_step(self):
+        """Until some moment in the burst of offers, claims and results around a second, or in the planning after."""
+        phase = self.dice.choice([self.dice.uniform(-0.06, 0.12), self.dice.uniform(0.5, 0.52)])
+        time.sleep((phase - time.time()) % 1)
+
+    def mended(self):
+        self.mended_at = time.time()
+
+    def close_and_check(self, patience=60):
+        """End the schedule, wait for every run, and compare."""
+        last = int(time.time() + 4) * 1000
+        ending = [job | {"end_at": format_instant(last)} for job in self._load]
+        eventually(
+            lambda: (
+                self.cluster.request(
+                    "POST", "/apply", {"documents": [{"app": self.cluster.app, "jobs": ending}]}
+                ).status
+                == 200
+            )
+        )
+        time.sleep(max(0, last / 1000 + 0.5 - time.time()))
+        deadline = time.time() + patience
+        while time.time() < deadline and any(self.cluster.runs(state=state) for state in ("pending", "running")):
+            time.sleep(0.5)
+        intervals = {job["name"]: 1000 for job in self._load}
+        found = checker.check(self.cluster.database(), self.folder, intervals, self._first, last, self.harmed)
+        if self.mended_at:
+            self.notes.append(f"caught up {max(0, found.last_late_start - self.mended_at):.1f} s after the fault ended")
+        return found
+
+    def verdict(self, *, longest_wait=None, allowed=(), patience=60):
+        """Fails unless the guarantees held, and every run succeeded or has one of the `allowed` states."""
+        found = self.close_and_check(patience)
+        report = "; ".join([str(found), *self.notes])
+        assert not found.faults, f"{report}\n{ {kind: listed[:5] for kind, listed in found.faults.items()} }"
+        assert found.states.keys() <= {"succeeded", *allowed}, report
+        assert longest_wait is None or found.longest_wait <= longest_wait, report
+        for process in self.cluster.processes:
+            assert "Traceback" not in process.log, process.log[-3000:]
+            assert self.harmed or "is evicted" not in process.log, process.log[-3000:]
+        return report
