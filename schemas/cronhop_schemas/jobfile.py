@@ -86,13 +86,13 @@ class JobFile:
         value: object
         if isinstance(event, yaml.ScalarEvent):
             value = event.value if event.value or event.style else None
-            self._weight += 1 + len(event.value) // 16
+            self._add_weight(1 + len(event.value) // 64, path)
         elif isinstance(event, yaml.AliasEvent):
             return self._alias(str(event.anchor), path)
         elif len(path) > limits.JOB_FILE_DEPTH:
             raise self._refuse(path, f"nested deeper than the limit of {limits.JOB_FILE_DEPTH} levels")
         else:
-            self._weight += 1
+            self._add_weight(1, path)
             read = self._mapping if isinstance(event, yaml.MappingStartEvent) else self._list
             value = read(events, path)
         if event.tag and event.tag != "tag:yaml.org,2002:str":
@@ -105,10 +105,15 @@ class JobFile:
         if anchor not in self._anchors:
             raise self._refuse(path, f"there is no anchor &{anchor}; put a value that starts with * in quotes")
         value, weight = self._anchors[anchor]
+        self._add_weight(weight, path)
+        return value
+
+    def _add_weight(self, weight: int, path: Path) -> None:
         self._weight += weight
         if self._weight > limits.JOB_FILE_VALUES:
-            raise self._refuse(path, f"aliases expand the file past the limit of {limits.JOB_FILE_VALUES:,} values")
-        return value
+            raise self._refuse(
+                path, f"the file, with its aliases, is past the limit of {limits.JOB_FILE_VALUES:,} values"
+            )
 
     def _list(self, events: Iterator[Any], path: Path) -> list[object]:
         items: list[object] = []

@@ -113,6 +113,9 @@ def clocks_wrong(stage):
         install_from_debian("libfaketime")
     library = str(next(Path("/usr/lib").glob("*/faketime/libfaketimeMT.so.1")))
     fake = {"LD_PRELOAD": library, "FAKETIME_DONT_FAKE_MONOTONIC": "1", "FAKETIME_FORCE_MONOTONIC_FIX": "0"}
+    # libfaketime breaks the call that `time.sleep` makes.
+    (stage.folder / "sitecustomize.py").write_text("import threading, time\ntime.sleep = threading.Event().wait\n")
+    fake["PYTHONPATH"] = str(stage.folder)
     ahead, behind = stage.dice.sample(["+1h", "-1h"], 2)
     cluster = stage.open(admin_env=fake | {"FAKETIME": ahead}, executor_env=fake | {"FAKETIME": behind})
     assert "3600 s from this machine's" in cluster.cli("doctor", check=False, FAKETIME=ahead, **fake).stdout

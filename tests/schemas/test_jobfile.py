@@ -139,4 +139,4 @@ def test_files_that_are_refused_whole():
     assert problems(b"# nothing yet\n") == ["jobs.yaml: the file is empty; it needs `app:` and `jobs:`"]
     assert problems(CLEAN.encode("gbk"))[0].startswith("jobs.yaml:3: invalid")
     bomb = "x-0: &n0 [a, a]\n" + "".join(f"x-{n}: &n{n} [*n{n - 1}, *n{n - 1}]\n" for n in range(1, 60))
-    assert "aliases expand the file past the limit" in problems(bomb)[0]
+    assert "with its aliases, is past the limit" in problems(bomb)[0]

@@ -25,7 +25,7 @@ def find(server):
                 if program := shutil.which(name, path=folders):
                     return program, f"{folders}:{os.environ.get('PATH', '')}"
         if attempt == "present" and (conda_only or not install_from_debian(package["debian"])):
-            _install_from_conda(package["conda"], CONDA_PREFIX / server)
+            install_from_conda(package["conda"], CONDA_PREFIX / server)
     raise RuntimeError(f"{package['programs'][0]} is missing even after installing it")
 
 
@@ -49,7 +49,7 @@ def install_from_debian(*packages):
     return True
 
 
-def _install_from_conda(package, prefix):
+def install_from_conda(package, prefix):
     tool = next(filter(None, map(shutil.which, ["micromamba", "mamba", "conda"])), None)
     if not tool:
         raise RuntimeError(

@@ -67,6 +67,7 @@ def open_engine(url: URL) -> Engine:
         pool_size=16,
         pool_use_lifo=True,
         pool_pre_ping=True,
+        pool_reset_on_return=None,  # closing a connection has already ended its transaction
         hide_parameters=True,
         connect_args={**timeouts, "ssl": _verifying_context(tls)} if tls else timeouts,
     )
