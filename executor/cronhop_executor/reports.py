@@ -94,9 +94,8 @@ class Reporter:
         if self._estates:
             self._settle_estates(now)
         self._gathering_since = (self._gathering_since or now) if self._results else None
-        if now - (self._gathering_since or now) >= (
-            _BURST_SECONDS if in_burst else _GATHER_SECONDS if self._parcels else 0
-        ):
+        patience = _BURST_SECONDS if in_burst else _GATHER_SECONDS if self._parcels else 0
+        if self._gathering_since is not None and now - self._gathering_since >= patience:
             self._pack(now)
         due = [parcel for parcel in self._parcels.values() if parcel.sent_at is None]
         if now >= self._resend_at:

@@ -16,12 +16,13 @@ BENCHMARKS = {
     "burst": scheduling.burst,
     "policies": scheduling.policies,
     "browsing": browsing.browsing,
+    "saturated": scheduling.saturated,
     "idle": scheduling.idle,
     "commands": scheduling.commands,
 }
 USUAL = [
     *("steady:count=2000", "steady:count=5000,seconds=30", "steady:count=5,seconds=20", "burst:count=1000", "burst"),
-    *("policies", "browsing", "idle", "commands"),
+    *("policies", "saturated", "browsing", "idle", "commands"),
 ]
 
 

@@ -17,6 +17,12 @@ def empty(run):
     starts.extend((time.time(), run.order.scheduled_at / 1000, crc32(run.job.encode()) * 1000 + run.shard_index))
 
 
+@executor.handler
+def busy(run):
+    empty(run)
+    time.sleep(float(run.params))
+
+
 @executor.on_stop
 def write_notes():
     Path(f"starts-{os.getpid()}.bin").write_bytes(starts.tobytes())

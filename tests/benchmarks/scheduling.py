@@ -67,6 +67,20 @@ def policies(bench, count=1000):
             yield f"{count:,} jobs at once, {': '.join(*case.items())}: {lags(starts, moment, moment, expected)}"
 
 
+def saturated(bench, count=100, fires=30, milliseconds=300):
+    """A backlog that needs more than the 64 slots there are. Each job's fires queue behind each other."""
+    with bench() as cluster:
+        first = math.ceil(time.time() + 2)
+        times = {"every": "100ms", "start_at": instant(first), "end_at": instant(first + (fires - 1) / 10)}
+        cluster.apply(*jobs(count, handler="busy", params=str(milliseconds / 1000), **times))
+        sleep_until(first + fires / 10)
+        drain(cluster)
+        starts = read_starts(cluster)
+        seconds = max(at for at, _, _ in starts) - first + milliseconds / 1000
+        use = len(starts) * milliseconds / 1000 / seconds / 64
+        yield f"a backlog of {len(starts):,} runs of {milliseconds} ms: {seconds:.1f} s, with {use:.0%} of the slots in use"
+
+
 def idle(bench, seconds=30):
     with bench(executors=1) as cluster:
         sleep_until(time.time() + 3)

@@ -96,7 +96,7 @@ def admins_down(stage, seconds=600):
 
 
 def rolling_restart(stage):
-    cluster = stage.open(seconds=0.4)
+    cluster = stage.open(seconds=0.2)
     for index in range(2):
         stage.wait_for_a_step()
         assert stage.executors[index].terminate() == 0

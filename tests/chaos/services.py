@@ -16,7 +16,7 @@ from tests.support.waiting import eventually
 
 def _own_broker(stage):
     broker = stage.enter_context(PrivateRabbitMQ())
-    return broker, stage.open(broker_url=broker.url, seconds=0.3)
+    return broker, stage.open(broker_url=broker.url, seconds=0.1)
 
 
 def broker_killed(stage):
@@ -38,7 +38,7 @@ def broker_killed(stage):
 
 def queue_deleted(stage):
     """Each inbound queue, and then both exchanges."""
-    cluster = stage.open(seconds=0.3)
+    cluster = stage.open(seconds=0.1)
     with kombu.Connection(cluster.broker_url) as connection:
         for inbound in stage.dice.sample(["heartbeats", "claims", "results"], 3):
             stage.wait_for_a_step()
@@ -76,7 +76,7 @@ def broker_alarm(stage):
 def link_silent(stage, seconds=130):
     """Every connection to the broker stays open and carries nothing."""
     link = stage.enter_context(Proxy(stage.servers.broker_url))
-    stage.open(broker_url=link.url, seconds=0.3)
+    stage.open(broker_url=link.url, seconds=0.1)
     stage.wait_for_a_step()
     link.silence()
     began = time.time()

@@ -11,7 +11,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import get_args
 
-import kombu
+import kombu.exceptions
 import psutil
 import urllib3
 import yaml

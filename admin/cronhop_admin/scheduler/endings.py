@@ -3,7 +3,6 @@
 import random
 from collections import defaultdict
 from collections.abc import Collection
-from dataclasses import dataclass
 
 from msgspec import Struct
 
@@ -34,14 +33,53 @@ class Ending(Struct, gc=False):
     log_tail: str | None = None
 
 
-@dataclass(slots=True)
-class _EndedFire:
-    job: Job
-    run: Run
-    at: int
-    succeeded: bool
-    failure: str | None
-    """What went wrong, unless the fire succeeded or someone stopped it."""
+class _Fire:
+    """A fire's runs as they were, and what has just ended of them."""
+
+    __slots__ = ("before", "done", "endings", "job", "states")
+
+    def __init__(self, job: Job, before: list[Run], endings: list[Ending]) -> None:
+        self.job, self.before, self.endings = job, before, endings
+        self.states = {run.id: run.state for run in before} | {each.run.id: each.state for each in endings}
+        self.done = {run.shard_index for run in before if self.states[run.id] == "succeeded"}
+
+    def cancel_needless_retries(self, now: int) -> None:
+        for run in self.before:
+            if self.states[run.id] == "pending" and run.shard_index in self.done:
+                self.endings.append(Ending(run, "cancelled", now, "an earlier attempt succeeded after all"))
+                self.states[run.id] = "cancelled"
+
+    def retries(self) -> list[Run]:
+        unfinished = (each for each in self.endings if each.run.shard_index not in self.done)
+        return [_retry(self.job, each) for each in unfinished if _is_retried(self.job, each)]
+
+    @property
+    def is_open(self) -> bool:
+        return any(state in OPEN for state in self.states.values())
+
+    @property
+    def was_open(self) -> bool:
+        return any(run.is_open for run in self.before)
+
+    @property
+    def succeeded(self) -> bool:
+        return len(self.done) == (self.before[0].shard_total or 1)
+
+    @property
+    def has_just_succeeded(self) -> bool:
+        """A fire that had ended succeeds only with the late result that completes it."""
+        done_before = (run.shard_index for run in self.before if run.state == "succeeded")
+        return self.succeeded and (self.was_open or set(done_before) != self.done)
+
+    def failure(self) -> tuple[str, int] | None:
+        """What went wrong, and in which run. None if the fire succeeded, or someone stopped it."""
+        if self.succeeded or any(run.stop in ("killed", "replaced") for run in self.before):
+            return None
+        if last := next((each for each in self.endings if each.state in FAILED), None):
+            cause = last.reason or (last.result or "").rstrip().rpartition("\n")[2]
+            return f"{last.state}: {cause}" if cause else last.state, last.run.id
+        failed = [run for run in self.before if run.state in FAILED and run.shard_index not in self.done]
+        return ("a shard failed", failed[-1].id) if failed else None
 
 
 def end_runs(tx: Transaction, locked: Jobs, endings: Collection[Ending]) -> None:
@@ -52,39 +90,22 @@ def end_runs(tx: Transaction, locked: Jobs, endings: Collection[Ending]) -> None
     for run in read_fires(tx, {ending.run.fire for ending in endings if not _is_whole_fire(ending.run)}):
         known[run.fire].append(run)
 
-    retries, ended, parents = [], [], []
-    for fire, changes in by_fire.items():
-        job, before = locked[fire[1]], known.get(fire) or [changes[0].run]
-        states = {run.id: run.state for run in before} | {change.run.id: change.state for change in changes}
-        done = {run.shard_index for run in before if states[run.id] == "succeeded"}
-        for run in before:
-            if states[run.id] == "pending" and run.shard_index in done:
-                changes.append(Ending(run, "cancelled", tx.now, "an earlier attempt succeeded after all"))
-                states[run.id] = "cancelled"
-        again = [_retry(job, each) for each in changes if each.run.shard_index not in done and _is_retried(job, each)]
-        retries += again
-        if again or any(state in OPEN for state in states.values()):
-            continue
-
-        shards = before[0].shard_total or 1
-        succeeded, was_open = len(done) == shards, any(run.is_open for run in before)
-        if was_open:
-            stopped = any(run.stop in ("killed", "replaced") for run in before)
-            failed = not succeeded and not stopped and any(state in FAILED for state in states.values())
-            last = (
-                max(changes, key=lambda each: (each.state in FAILED, each.finished_at)) if changes[1:] else changes[0]
-            )
-            at = max(each.finished_at for each in changes)
-            ended.append(_EndedFire(job, last.run, at, succeeded, _describe(last) if failed else None))
-        # A fire that had ended gets its children only from the result that makes it a success.
-        was_success = not was_open and len({run.shard_index for run in before if run.state == "succeeded"}) == shards
-        if succeeded and job.rules.children and not was_success:
-            parents.append([run for run in before if states[run.id] == "succeeded"])
+    now, retries, closed = tx.now, [], []
+    for key, changes in by_fire.items():
+        fire = _Fire(locked[changes[0].run.job_id], known.get(key) or [changes[0].run], changes)
+        fire.cancel_needless_retries(now)
+        if again := fire.retries():
+            retries += again
+        elif not fire.is_open:
+            closed.append(fire)
 
     _record(tx, [change for changes in by_fire.values() for change in changes])
     create_runs(tx, retries)
-    fire_children(tx, parents)
-    _end_fires(tx, ended)
+    parents = [fire for fire in closed if fire.job.rules.children and fire.has_just_succeeded]
+    fire_children(tx, [[run for run in fire.before if fire.states[run.id] == "succeeded"] for fire in parents])
+    ended = [fire for fire in closed if fire.was_open]
+    _free_jobs(tx, ended)
+    _count_failures(tx, ended)
 
 
 def end_unstarted(tx: Transaction, locked: Jobs, state: State, reasons: Collection[tuple[Run, str]]) -> None:
@@ -95,13 +116,6 @@ def end_unstarted(tx: Transaction, locked: Jobs, state: State, reasons: Collecti
 def declare_lost(tx: Transaction, locked: Jobs, lost: Collection[Run], reason: str) -> None:
     now = tx.now
     end_runs(tx, locked, [Ending(run, "lost", now, reason, run.started_at) for run in lost])
-
-
-def _describe(last: Ending) -> str:
-    if last.state not in FAILED:
-        return "a shard failed"
-    cause = last.reason or (last.result or "").rstrip().rpartition("\n")[2]
-    return f"{last.state}: {cause}" if cause else last.state
 
 
 def _is_whole_fire(run: Run) -> bool:
@@ -142,24 +156,31 @@ def _record(tx: Transaction, endings: list[Ending]) -> None:
             tx.tallies.count_lag(run.app_id, each.started_at, each.started_at - run.due_at)
 
 
-def _end_fires(tx: Transaction, ended: list[_EndedFire]) -> None:
+def _free_jobs(tx: Transaction, ended: list[_Fire]) -> None:
     excused_until: dict[int, int] = {}
-    streaks: set[Job] = set()
-    delayed, failures = {}, {}
-    for fire in sorted(ended, key=lambda fire: fire.at):
-        job, row = fire.job, fire.job.row
+    delayed = {}
+    for fire in ended:
+        job, run, at = fire.job, fire.endings[0].run, max(each.finished_at for each in fire.endings)
         # The wait behind another fire is not an outage, unless that one was waiting for an executor too.
-        waited = 0 if fire.run.wait == "executor" else fire.at + tx.settings.misfire_grace
+        waited = 0 if run.wait == "executor" else at + tx.settings.misfire_grace
         excused_until[job.id] = max(waited, excused_until.get(job.id, 0))
-        if fire.failure or (fire.succeeded and (row.failures or row.alerting or job in streaks)):
-            row.failures = row.failures + 1 if fire.failure else 0
-            streaks.add(job)
-        if fire.failure:
-            failures[job] = fire.failure, fire.run.id
-        if (job.schedule.delay or job.problem) and fire.run.origin in SCHEDULED:
-            delayed[job] = max(fire.at, fire.run.scheduled_at)
+        if (job.schedule.delay or job.problem) and run.origin in SCHEDULED:
+            delayed[job] = max(at, run.scheduled_at)
     pass_turn(tx, excused_until)
     restart_schedules(tx, delayed)
+
+
+def _count_failures(tx: Transaction, ended: list[_Fire]) -> None:
+    streaks: set[Job] = set()
+    failures = {}
+    for fire in sorted(ended, key=lambda fire: fire.endings[0].finished_at):
+        job, row = fire.job, fire.job.row
+        if failure := fire.failure():
+            row.failures, failures[job] = row.failures + 1, failure
+            streaks.add(job)
+        elif (row.failures or row.alerting) and fire.succeeded:
+            row.failures = 0
+            streaks.add(job)
     tx.update(jobs, ("failures",), [(job.id, job.row.failures) for job in streaks])
     raise_alerts(tx, "failed", failures)
     clear_by_success(tx, [job for job in streaks if not job.row.failures])

@@ -28,7 +28,7 @@ from cronhop_schemas.messages import Tick
 
 log = logging.getLogger("cronhop")
 
-PULSE_SECONDS = 2
+_PULSE_SECONDS = 2
 _WORKERS_PER_QUEUE = 2
 _STALLED_SECONDS = 15
 
@@ -131,9 +131,8 @@ class Engine:
             tick = Tick(self._database.read(lambda tx: tx.now))
             self._publisher.publish([Letter(names.up_exchange(app.name), "heartbeats", tick) for app in due])
             self._ticked |= dict.fromkeys(due, now)
-        return min(
-            [1, interval, *(ticked + interval - now for ticked in self._ticked.values() if ticked + interval > now)]
-        )
+        waits = (self._ticked.get(app, now) + interval - now for app in declared)
+        return min(1, interval, *waits)
 
     def _prune(self) -> float:
         if self._database.transact(retention.prune):
@@ -154,7 +153,7 @@ class Engine:
         is_starting = not all(listener.is_connected for listener in self._listeners)
         problem = problems[0] if problems else "connecting to the broker" if is_starting else None
         self._database.transact(partial(_record_pulse, admin_id=self._id, planned_at=self._planned_at, problem=problem))
-        return 0.2 if is_starting and not problems else PULSE_SECONDS
+        return 0.2 if is_starting and not problems else _PULSE_SECONDS
 
 
 def _record_pulse(tx: Transaction, admin_id: str, **values: object) -> None:
