@@ -78,7 +78,7 @@ def saturated(bench, count=100, fires=30, milliseconds=300):
         starts = read_starts(cluster)
         seconds = max(at for at, _, _ in starts) - first + milliseconds / 1000
         use = len(starts) * milliseconds / 1000 / seconds / 64
-        yield f"a backlog of {len(starts):,} runs of {milliseconds} ms: {seconds:.1f} s, with {use:.0%} of the slots in use"
+        yield f"a backlog of {len(starts):,} runs of {milliseconds} ms: {seconds:.1f} s, {use:.0%} of the slots in use"
 
 
 def idle(bench, seconds=30):

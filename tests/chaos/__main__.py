@@ -50,7 +50,7 @@ def main():
     parser.add_argument("faults", nargs="*", help=f"of: {', '.join(BY_NAME)}; by default all but the soak")
     parser.add_argument("--seeds", default="1", help="separated by commas")
     parser.add_argument("--jobs", type=int, default=100, help="the number of per-second jobs")
-    parser.add_argument("--together", type=int, default=3, help="how many clusters run at once")
+    parser.add_argument("--together", type=int, default=2, help="how many clusters run at once")
     options = parser.parse_args()
     if unknown := set(options.faults) - BY_NAME.keys():
         parser.error(f"unknown faults: {', '.join(sorted(unknown))}")

@@ -129,3 +129,24 @@ def test_a_frozen_admin_loses_its_locks_and_its_transaction(world, monkeypatch):
     with pytest.raises(Unavailable):
         frozen.transact(freeze_while_planning)
     assert planned(world) == [1, 2, 3, 4, 5]
+
+
+def test_a_waiting_transaction_gives_up_before_a_frozen_holder_is_ended(world):
+    """Or a frozen admin's transactions would take the lock one after another, and each keep it for the full time."""
+    timeout = world.do(lambda tx: tx.scalar(text("SELECT @@innodb_lock_wait_timeout")))
+    assert timeout + 1 + engines.FROZEN_SECONDS < 15
+    tries = []
+
+    def plan(tx):
+        tries.append(tx)
+        planner.plan(tx)
+
+    with ThreadPoolExecutor() as pool:
+
+        def hold(tx):
+            tx.lock("planner")
+            waiting = pool.submit(world.database.transact, plan)
+            eventually(lambda: len(tries) > 1, 8)
+            return waiting
+
+        world.database.transact(hold).result()

@@ -63,8 +63,6 @@ def install_from_conda(package, prefix):
 
 
 if __name__ == "__main__":
-    from tests.support.servers import needed_programs
-
-    for each in needed_programs():
+    for each in _PACKAGES:  # the security tests start private servers, whatever the other tests use
         find(each)
     find_chromium()

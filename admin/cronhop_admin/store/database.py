@@ -19,13 +19,13 @@ from cronhop_schemas.errors import Refused, Unavailable
 
 T = TypeVar("T")
 
-_TRIES = 10
-_DEADLOCK = 1213
+_TRIES = 15
+_LOCK_CONFLICTS = {1205, 1213}  # a wait that timed out, and a deadlock
 _READ_ONLY = {1290, 1792, 1836}
 _ACCESS_DENIED = {1044, 1045, 1049, 1130, 1142, 1698}
 
 
-class _Deadlock(Unavailable):
+class _LockConflict(Unavailable):
     pass
 
 
@@ -48,7 +48,7 @@ class Database:
                     result = work(transaction)
                     transaction.add_up(tallies, transaction.tallies.rows())  # last, since all admins share these rows
                 break
-            except _Deadlock:
+            except _LockConflict:
                 if attempt == _TRIES:
                     raise
                 time.sleep(random.uniform(0, 0.005 * attempt))
@@ -84,7 +84,9 @@ class Database:
                 raise Refused(f"{self.name} is not trusted: {cause}") from None
             if code in _ACCESS_DENIED or unreadable:
                 raise Refused(f"{self.name} refused access: {cause}") from None
-            raise (_Deadlock if code == _DEADLOCK else Unavailable)(f"cannot use {self.name}: {cause}") from None
+            raise (_LockConflict if code in _LOCK_CONFLICTS else Unavailable)(
+                f"cannot use {self.name}: {cause}"
+            ) from None
 
     def close(self) -> None:
         self.engine.dispose()

@@ -91,7 +91,8 @@ def _prepare_mysql(connection: Any, _record: object) -> None:
     variables = {
         "time_zone": "'+00:00'",
         "sql_mode": "'STRICT_ALL_TABLES,NO_ENGINE_SUBSTITUTION'",
-        "innodb_lock_wait_timeout": 2 * FROZEN_SECONDS,
+        # A frozen admin's waiting transactions must give up first. Else each would get the lock, and keep it as long.
+        "innodb_lock_wait_timeout": 2,
         "net_read_timeout": FROZEN_SECONDS,
         "net_write_timeout": FROZEN_SECONDS,
         # For a long IN list, look in the index. Its statistics say nothing of how few runs are open.

@@ -18,7 +18,7 @@ from cronhop_schemas.errors import Refused, Unavailable
 
 TIMEOUT = 5.0
 
-_ERRORS = (OSError, amqp.exceptions.AMQPError, amqp.exceptions.MessageNacked)
+_ERRORS = (OSError, amqp.exceptions.AMQPError)
 _METHOD_FRAME, _HEADER_FRAME, _DELIVER = 1, 2, b"\0\x3c\0\x3c"
 _TO_ASCII = bytes(range(128)) + b"?" * 128
 _sockets: WeakSet[socket.socket] = WeakSet()

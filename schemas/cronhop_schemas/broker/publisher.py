@@ -70,7 +70,9 @@ class _Link:
         if self.connection.is_amqp:
             events = self.connection.channel.events
             events["basic_ack"].add(self._confirmed)
-            events["basic_nack"].add(self._rejected)
+            # RabbitMQ 4 rejects a message that has reached a live queue, if a dead node's queue has its key too.
+            # So a rejection means only that it may be lost, like any message.
+            events["basic_nack"].add(self._confirmed)
             events["basic_return"].add(lambda _error, exchange, key, _message: self._returned.add((exchange, key)))
             self.connection.kombu.connection.on_blocked = lambda _reason: setattr(self, "_is_blocked", True)
             with self.connection.guarded():
@@ -108,6 +110,3 @@ class _Link:
 
     def _confirmed(self, tag: int, multiple: bool) -> None:
         self._unconfirmed -= {each for each in self._unconfirmed if each <= tag} if multiple else {tag}
-
-    def _rejected(self, _tag: int, _multiple: bool) -> None:
-        raise ConnectionError("it rejected a message")
