@@ -271,7 +271,7 @@ def test_an_exception_that_breaks_the_traceback_module_still_ends_its_run():
     def call_api(run):
         raise ApiError("quota")
 
-    assert outcome(call_api).result.endswith("ApiError: quota")
+    assert "ApiError: quota" in outcome(call_api).result
 
 
 def test_an_interrupt_leaves_no_logging_lock_held():

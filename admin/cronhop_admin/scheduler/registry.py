@@ -63,7 +63,7 @@ def _lock_or_add(tx: Transaction, app: App, names: Collection[str], add: Collect
 
 def _accept(app: App, executor: Executor, heartbeat: Heartbeat, now: int) -> None:
     if not executor.is_present:
-        log.info("executor %s of %s is online", executor.id, app.name)
+        log.info("executor %s has joined %s", executor.id, app.name)
         executor.changed_at, executor.room, executor.full = now, heartbeat.slots, False
     if heartbeat.roll_call >= (executor.doubted_at or 0):
         executor.doubted_at = None
