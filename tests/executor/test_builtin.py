@@ -35,23 +35,23 @@ def test_a_script_gets_parameters_index_and_total(language, script):
 
 
 @pytest.mark.parametrize(
-    ("language", "program", "expected"),
+    ("language", "program", "given", "script"),
     [
-        ("node", "node", ["script.js"]),
-        ("php", "php", ["script.php"]),
-        ("powershell", "pwsh", ["-NoProfile", "-NonInteractive", "-File", "script.ps1"]),
+        ("node", "node", "sys.argv[1:]", "script.js"),
+        ("php", "php", "sys.argv[1:]", "script.php"),
+        ("powershell", "pwsh", r"[os.environ[name] for name in re.findall(r'env:(\w+)', sys.argv[-1])]", "script.ps1"),
     ],
 )
-def test_how_other_interpreters_are_called(tmp_path, monkeypatch, language, program, expected):
+def test_how_other_interpreters_are_called(tmp_path, monkeypatch, language, program, given, script):
     monkeypatch.setenv("PATH", str(tmp_path))
     executor = Executor("app")
     with pytest.raises(Invalid, match=f"need the program {program}"):
         executor.enable_scripts(language)
-    (tmp_path / program).write_text(f"#!{sys.executable}\nimport json, sys\nprint(json.dumps(sys.argv[1:]))")
+    (tmp_path / program).write_text(f"#!{sys.executable}\nimport json, os, re, sys\nprint(json.dumps({given}))")
     (tmp_path / program).chmod(0o700)
     executor.enable_scripts(language)
     arguments = json.loads(run_handler(executor, f"builtin:{language}", PARAMS, script="x").result)
-    assert [each.rpartition("/")[2] for each in arguments] == [*expected, PARAMS, "0", "1"]
+    assert [each.rpartition("/")[2] for each in arguments] == [script, PARAMS, "0", "1"]
 
 
 def test_a_command_is_split_into_words_and_meets_no_shell_and_no_credentials(monkeypatch):

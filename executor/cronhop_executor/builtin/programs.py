@@ -16,14 +16,22 @@ from cronhop_schemas.errors import Invalid, quoted, suggestion
 class _Language(NamedTuple):
     command: list[str]
     suffix: str
+    through_variables: bool = False
+    """The command reads the script's path and arguments from CRONHOP_ARG_0 to CRONHOP_ARG_3."""
 
 
+# `pwsh -File` takes parameters such as "-at 12:30" for a name and a value, and colours errors even in a pipe.
+_POWERSHELL_CALL = (
+    "$PSStyle.OutputRendering = 'PlainText'; "
+    '& $env:CRONHOP_ARG_0 "$env:CRONHOP_ARG_1" $env:CRONHOP_ARG_2 $env:CRONHOP_ARG_3; '
+    "if (-not $?) { exit ($LASTEXITCODE ? $LASTEXITCODE : 1) }"
+)
 _LANGUAGES = {
     "shell": _Language(["bash"], ".sh"),
     "python": _Language([sys.executable], ".py"),
     "node": _Language(["node"], ".js"),
     "php": _Language(["php"], ".php"),
-    "powershell": _Language(["pwsh", "-NoProfile", "-NonInteractive", "-File"], ".ps1"),
+    "powershell": _Language(["pwsh", "-NoProfile", "-NonInteractive", "-Command", _POWERSHELL_CALL], ".ps1", True),
 }
 
 
@@ -38,7 +46,10 @@ def script_handler(name: str) -> Handler:
         with tempfile.TemporaryDirectory(prefix="cronhop-") as folder:
             script = Path(folder, f"script{language.suffix}")
             script.write_bytes((run.order.script or "").encode())
-            return _run(run, [*language.command, str(script), run.params, str(run.shard_index), str(run.shard_total)])
+            arguments = [str(script), run.params, str(run.shard_index), str(run.shard_total)]
+            if language.through_variables:
+                return _run(run, language.command, {f"CRONHOP_ARG_{n}": each for n, each in enumerate(arguments)})
+            return _run(run, [*language.command, *arguments])
 
     return Handler(run_script, interruptible=False)
 
@@ -53,10 +64,10 @@ def run_command(run: Run) -> str | None:
     return _run(run, command)
 
 
-def _run(run: Run, command: list[str]) -> str | None:
+def _run(run: Run, command: list[str], env: dict[str, str] | None = None) -> str | None:
     """The result is the last line of output."""
     try:
-        ended = execute(run, command)
+        ended = execute(run, command, env=env)
     except (OSError, ValueError) as error:
         raise Failure(f"cannot start {command[0]}: {getattr(error, 'strerror', error)}") from None
     if ended.status:
