@@ -135,15 +135,16 @@ class Agent:
 
     def seconds_until_due(self, now: float) -> float:
         """Each wake-up costs more than a short run does, so there are no more of them than are needed."""
-        # While results gather and no offer waits for a slot, another ended run changes nothing.
-        self.awaits_endings = self.claimer.wants_slots or self.reporter.next_report_at == math.inf
+        # While results gather and no claim could follow, another ended run changes nothing.
+        claimer, reporter = self.claimer, self.reporter
+        self.awaits_endings = reporter.next_report_at == math.inf or (claimer.wants_slots and not claimer.is_waiting)
         if self.awaits_endings and self.slots.finished:
             return 0
-        routine = 60 if self.is_idle else _ROUTINE_SECONDS
-        due_at = 0 if self.claimer.has_offers else min(self.slots.needs_supervising_at(), now + routine)
-        due_at = min(max(due_at, now + SUPERVISE_SECONDS), self.reporter.next_report_at)
+        routine = _ROUTINE_SECONDS if claimer.is_waiting or reporter.is_waiting else 60
+        due_at = 0 if claimer.has_offers and not claimer.is_waiting else min(self.slots.supervise_at, now + routine)
+        due_at = min(max(due_at, now + SUPERVISE_SECONDS), reporter.next_report_at)
         if not self.has_left:
-            due_at = min(due_at, self._heartbeat_at, self.claimer.next_offer_at)
+            due_at = min(due_at, self._heartbeat_at, claimer.next_offer_at)
         return max(0, due_at - now)
 
     def _welcome(self, interval: float) -> None:

@@ -8,7 +8,7 @@ import traceback
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, cast
 
 from cronhop_executor.run import Cancelled, Failure, Run
 from cronhop_schemas import limits
@@ -17,6 +17,8 @@ if TYPE_CHECKING:
     from cronhop_executor.coroutines import EventLoop
 
 HandlerFunction = Callable[[Run], object]
+Answer = tuple[bool, str | None]
+"""Whether a handler succeeded, and its result or traceback."""
 
 _PLUMBING = (str(Path(__file__).parent), str(Path(threading.__file__).with_name("concurrent")))
 
@@ -25,6 +27,8 @@ class Handler(NamedTuple):
     function: HandlerFunction
     interruptible: bool = True
     """False for our own handlers, which watch `run.cancelled` and must not be torn out of their cleanup."""
+    is_async: bool = False
+    """An `async def`, which needs no thread. A plain function that returns an awaitable keeps its thread meanwhile."""
 
 
 class Interrupter:
@@ -72,33 +76,49 @@ class HandlerCaller:
         self._lock = threading.Lock()
         self._loop: EventLoop | None = None
 
-    def call(self, handler: Handler, run: Run, interrupter: Interrupter) -> tuple[bool, str | None]:
-        """Whether the handler succeeded, and its result or traceback."""
-        try:
-            value = interrupter.call(handler.function, run) if handler.interruptible else handler.function(run)
-            if value is not None and type(value) is not str:
-                value = self.finish(value, run)
-        except BaseException as error:
-            return False, limits.clip(_explain(error), limits.RESULT_BYTES) or None
-        finally:
-            if interrupter.was_used:
-                _release_logging_locks()
-        return True, None if value is None else limits.clip(_as_text(value), limits.RESULT_BYTES)
-
-    def finish(self, value: object, run: Run | None = None) -> object:
-        """Await what an `async def` returned. Anything else is finished already."""
-        if not isinstance(value, Awaitable):
-            return value
+    @property
+    def loop(self) -> "EventLoop":
         with self._lock:
             if self._loop is None:
                 from cronhop_executor.coroutines import EventLoop
 
                 self._loop = EventLoop()
-        return self._loop.wait_for(value, run)
+            return self._loop
+
+    def call(self, handler: Handler, run: Run, interrupter: Interrupter) -> Answer:
+        try:
+            value = interrupter.call(handler.function, run) if handler.interruptible else handler.function(run)
+            if value is not None and type(value) is not str:
+                value = self.finish(value, run)
+        except BaseException as error:
+            return _failure(error)
+        finally:
+            if interrupter.was_used:
+                _release_logging_locks()
+        return _success(value)
+
+    async def call_async(self, handler: Handler, run: Run) -> Answer:
+        try:
+            value = await self.loop.cancellably(cast("Awaitable[object]", handler.function(run)), run)
+        except BaseException as error:
+            return _failure(error)
+        return _success(value)
+
+    def finish(self, value: object, run: Run | None = None) -> object:
+        """Await what an `async def` returned. Anything else is finished already."""
+        return self.loop.wait_for(value, run) if isinstance(value, Awaitable) else value
 
     def close(self) -> None:
         if self._loop:
             self._loop.close()
+
+
+def _success(value: object) -> Answer:
+    return True, None if value is None else limits.clip(_as_text(value), limits.RESULT_BYTES)
+
+
+def _failure(error: BaseException) -> Answer:
+    return False, limits.clip(_explain(error), limits.RESULT_BYTES) or None
 
 
 def _as_text(value: object) -> str:

@@ -2,9 +2,11 @@
 
 import asyncio
 import threading
-from collections.abc import Awaitable
+from collections import deque
+from collections.abc import Awaitable, Coroutine
 from concurrent.futures import Future
 from contextlib import nullcontext, suppress
+from contextvars import Context, copy_context
 
 from cronhop_executor.run import Run
 
@@ -13,6 +15,8 @@ class EventLoop:
     def __init__(self) -> None:
         self._loop = asyncio.new_event_loop()
         self._closing = False
+        self._launched: deque[tuple[Coroutine[None, None, None], Context]] = deque()
+        self._is_called = False
         self._tasks: set[asyncio.Task[None]] = set()
         threading.Thread(target=self._serve, name="cronhop asyncio", daemon=True).start()
 
@@ -23,27 +27,37 @@ class EventLoop:
                 self._loop.run_forever()
         self._loop.close()
 
+    def launch(self, coroutine: Coroutine[None, None, None], context: Context) -> None:
+        """From any thread. Those that come together wake the loop once."""
+        self._launched.append((coroutine, context))
+        if not self._is_called:
+            self._is_called = True
+            self._loop.call_soon_threadsafe(self._make_tasks)
+
+    def _make_tasks(self) -> None:
+        self._is_called = False
+        while self._launched:
+            coroutine, context = self._launched.popleft()
+            self._tasks.add(task := self._loop.create_task(coroutine, context=context))
+            task.add_done_callback(self._tasks.discard)
+
+    async def cancellably(self, awaitable: Awaitable[object], run: Run | None) -> object:
+        task = asyncio.current_task()
+        assert task
+        with run.on_cancel(lambda: self._loop.call_soon_threadsafe(task.cancel)) if run else nullcontext():
+            return await awaitable
+
     def wait_for(self, awaitable: Awaitable[object], run: Run | None = None) -> object:
         """Block until it has really ended, which after a cancellation includes its cleanup."""
         outcome: Future[object] = Future()
 
         async def follow() -> None:
-            task = asyncio.current_task()
-            assert task
             try:
-                with run.on_cancel(lambda: self._loop.call_soon_threadsafe(task.cancel)) if run else nullcontext():
-                    value = await awaitable
+                outcome.set_result(await self.cancellably(awaitable, run))
             except BaseException as error:
                 outcome.set_exception(error)
-            else:
-                outcome.set_result(value)
 
-        def begin() -> None:
-            task = self._loop.create_task(follow())
-            self._tasks.add(task)
-            task.add_done_callback(self._tasks.discard)
-
-        self._loop.call_soon_threadsafe(begin)
+        self.launch(follow(), copy_context())
         return outcome.result()
 
     def close(self) -> None:

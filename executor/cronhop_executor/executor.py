@@ -189,7 +189,9 @@ def _as_handler(name: str, function: HandlerFunction, kind: Isolation) -> Handle
         raise Invalid(f"the handler {name} must take one argument, the run") from None
     except ValueError:
         pass  # a callable without a signature
-    return isolation.isolated(function) if kind == "process" else Handler(function)
+    if kind == "process":
+        return isolation.isolated(function)
+    return Handler(function, is_async=inspect.iscoroutinefunction(function))
 
 
 _executors: WeakSet[Executor] = WeakSet()

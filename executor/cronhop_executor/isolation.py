@@ -17,7 +17,7 @@ from typing import IO, Any
 import msgspec
 
 from cronhop_executor import capture, processes
-from cronhop_executor.calling import Handler, HandlerCaller, HandlerFunction, Interrupter
+from cronhop_executor.calling import Answer, Handler, HandlerCaller, HandlerFunction, Interrupter
 from cronhop_executor.run import Failure, Run
 from cronhop_schemas.errors import Invalid
 from cronhop_schemas.messages import Order
@@ -60,7 +60,7 @@ def isolated(function: HandlerFunction) -> Handler:
                 run, [*command, str(exchange.fileno()), *sys.path], env=os.environ, pass_fds=[exchange.fileno()]
             )
             try:
-                succeeded, text = _take(exchange, tuple[bool, str | None])
+                succeeded, text = _take(exchange, Answer)
             except msgspec.MsgspecError:
                 how = processes.describe_exit(ended.status)
                 raise Failure(f"the handler's process {how}\n{ended.last_line}".rstrip()) from None

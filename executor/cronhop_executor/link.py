@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 from cronhop_executor.agent import Outgoing
 from cronhop_schemas import names, wire
-from cronhop_schemas.broker import POLL_SECONDS, Broker, Letter, Listener, NotDeclared, Publisher, Subscriber
+from cronhop_schemas.broker import Broker, Letter, Listener, NotDeclared, Publisher, Subscriber
 from cronhop_schemas.loops import Loop
 from cronhop_schemas.messages import ToExecutor
 
@@ -24,6 +24,8 @@ class Receiver(Listener):
     ) -> None:
         super().__init__("receiver", broker)
         self.bad_messages = 0
+        self.poll_seconds = 1.0
+        """How often an idle connection gets a heartbeat check, and the thread a chance to stop."""
         self._app, self._executor = app, executor
         self._on_message = on_message
 
@@ -38,7 +40,7 @@ class Receiver(Listener):
             ) from None
 
     def listen(self, subscriber: Subscriber) -> None:
-        for delivery in subscriber.receive(POLL_SECONDS):
+        for delivery in subscriber.receive(self.poll_seconds):
             try:
                 # Only admins can publish to the down exchange. A sibling executor could use one of its own.
                 if delivery.exchange != names.down_exchange(self._app):

@@ -1,7 +1,13 @@
-"""Run logs on the executor's disk: made on the first write, capped in size and expired by age."""
+"""Run logs on the executor's disk: made on the first write, capped in size and expired by age.
+
+Making a file costs more than all else in a short run. So a log starts in a file that it shares with other runs of its
+executor, and moves to one of its own if it grows. A shared file has a line for each write: the run's id, a mark, and
+the bytes with their backslashes and line ends escaped.
+"""
 
 import logging
 import os
+import re
 import threading
 import time
 from contextlib import suppress
@@ -12,19 +18,21 @@ from cronhop_schemas import limits
 log = logging.getLogger("cronhop")
 
 _RUNS_PER_FOLDER = 10_000
+_SHARED_BYTES = 4 * limits.KB
+_BEGINS, _GOES_ON, _HAS_MOVED = b":", b"+", b">"
 
 
 class RunLog:
     """Writes are not buffered, so that a reader follows along and a crash loses nothing."""
 
-    __slots__ = ("_closed", "_file", "_lock", "_name", "_room", "_store", "_tail")
+    __slots__ = ("_closed", "_file", "_lock", "_name", "_room", "_shared", "_shared_room", "_store", "_tail")
 
     def __init__(self, store: "LogStore", run_id: int, owner: str) -> None:
         self._store, self._name = store, (run_id, owner)
         self._lock = threading.RLock()
         self._file: int | None = None
-        self._room = store.max_bytes
-        self._tail = b""
+        self._room, self._shared_room = store.max_bytes, _SHARED_BYTES
+        self._shared = self._tail = b""
         self._closed = False
 
     def write(self, data: bytes) -> None:
@@ -33,10 +41,15 @@ class RunLog:
                 return
             self._tail = self._tail + data if len(self._tail) < 2 * limits.LOG_TAIL_BYTES else self._end() + data
             if self._room >= 0:
-                self._append(data[: self._room])
-                self._room -= len(data)
+                kept, self._room = data[: self._room], self._room - len(data)
                 if self._room < 0:
-                    self._append(f"\n[cut: the log reached its limit of {self._store.max_bytes:,} bytes]\n".encode())
+                    kept += f"\n[cut: the log reached its limit of {self._store.max_bytes:,} bytes]\n".encode()
+                try:
+                    self._append(kept)
+                except OSError as error:
+                    # A full disk must not fail the run. The tail still reaches the admin.
+                    self._room = -1
+                    log.warning("cannot write the log of run %d: %s", self._name[0], error.strerror)
 
     @property
     def is_full(self) -> bool:
@@ -46,14 +59,22 @@ class RunLog:
         return self._tail[-limits.LOG_TAIL_BYTES :]
 
     def _append(self, data: bytes) -> None:
-        try:
-            if self._file is None:
-                self._file = self._store.create(*self._name)
+        if self._file is None:
+            self._file = _open(self._store.shared_path(*self._name), os.O_APPEND)
+        if self._shared_room < 0:
             os.write(self._file, data)
-        except OSError as error:
-            # A full disk must not fail the run. The tail still reaches the admin.
-            self._room = -1
-            log.warning("cannot write the log of run %d: %s", self._name[0], error.strerror)
+        elif len(data) <= self._shared_room:
+            line = _line(self._name[0], _GOES_ON if self._shared else _BEGINS, data)
+            self._shared, self._shared_room = self._shared + data, max(0, self._shared_room - len(line))
+            os.write(self._file, line)
+        else:
+            shared, self._file = self._file, _open(self._store.path(*self._name), os.O_TRUNC)
+            self._shared_room = -1
+            try:
+                os.write(self._file, self._shared + data)
+                os.write(shared, _line(self._name[0], _HAS_MOVED, b""))
+            finally:
+                os.close(shared)
 
     def close(self) -> str | None:
         """Return the tail, or None if nothing was logged."""
@@ -65,34 +86,63 @@ class RunLog:
         return self._end().decode(errors="ignore") if self._tail else None
 
 
+def _line(run_id: int, mark: bytes, data: bytes) -> bytes:
+    """The line end comes first, so that a write which a full disk cuts short does not spoil the next."""
+    return b"\n%d%s%s" % (run_id, mark, data.replace(b"\\", b"\\\\").replace(b"\n", b"\\n"))
+
+
+def _open(path: str, how: int) -> int:
+    try:
+        return os.open(path, os.O_WRONLY | os.O_CREAT | how, 0o600)
+    except FileNotFoundError:
+        Path(path).parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        return os.open(path, os.O_WRONLY | os.O_CREAT | how, 0o600)
+
+
 class LogStore:
+    """The protocol allows only letters, digits and dashes in an executor's id, so paths stay in the folder."""
+
     def __init__(self, folder: Path, max_bytes: int, keep_seconds: float) -> None:
         self.max_bytes = max_bytes
         self._folder = folder
         self._keep_seconds = keep_seconds
 
-    def path(self, run_id: int, owner: str) -> Path:
-        """The protocol allows only letters, digits and dashes in an executor's id, so this stays in the folder."""
-        return self._folder / f"{run_id // _RUNS_PER_FOLDER}/{run_id}-{owner}.log"
+    def path(self, run_id: int, owner: str) -> str:
+        return f"{self._folder_of(run_id)}/{run_id}-{owner}.log"
 
-    def create(self, run_id: int, owner: str) -> int:
-        """The descriptor of an empty log."""
-        path, flags = self.path(run_id, owner), os.O_WRONLY | os.O_CREAT | os.O_TRUNC
-        try:
-            return os.open(path, flags, 0o600)
-        except FileNotFoundError:
-            path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-            return os.open(path, flags, 0o600)
+    def shared_path(self, run_id: int, owner: str) -> str:
+        """There is one for each hour, so that newer logs do not keep older ones from expiring."""
+        return f"{self._folder_of(run_id)}/{owner}.{time.time() // 3600:.0f}.log"
 
-    def read(self, run_id: int, owner: str, offset: int) -> tuple[bytes, int | None]:
-        """One chunk, and the size of the whole log: None if there is no file."""
+    def _folder_of(self, run_id: int) -> str:
+        return f"{self._folder}/{run_id // _RUNS_PER_FOLDER}"
+
+    def read(
+        self, run_id: int, owner: str, offset: int, most: int = limits.LOG_CHUNK_BYTES
+    ) -> tuple[bytes, int | None]:
+        """One chunk, and the size of the whole log: None if there is none."""
         try:
-            with self.path(run_id, owner).open("rb") as file:
+            if (short := self._read_shared(run_id, owner)) is not None:
+                return short[offset : offset + most], len(short)
+            with Path(self.path(run_id, owner)).open("rb") as file:
                 size = os.fstat(file.fileno()).st_size
                 file.seek(min(offset, size))
-                return file.read(max(0, min(limits.LOG_CHUNK_BYTES, size - offset))), size
+                return file.read(max(0, min(most, size - offset))), size
         except OSError:
             return b"", None
+
+    def _read_shared(self, run_id: int, owner: str) -> bytes | None:
+        """A log that was begun twice is read from its last beginning. Run ids repeat after a database is restored."""
+        for file in sorted(Path(self._folder_of(run_id)).glob(f"{owner}.*.log"), reverse=True):
+            escaped = b""
+            lines: list[tuple[bytes, bytes]] = re.findall(rb"\n%d([:+>])(.*)" % run_id, file.read_bytes())
+            for mark, data in reversed(lines):
+                escaped = data + escaped
+                if mark == _HAS_MOVED:
+                    return None
+                if mark == _BEGINS:
+                    return escaped.decode("unicode_escape", "ignore").encode("latin-1")
+        return None
 
     def expire(self) -> None:
         cutoff = time.time() - self._keep_seconds

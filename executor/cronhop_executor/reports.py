@@ -57,7 +57,11 @@ class Reporter:
 
     @property
     def is_idle(self) -> bool:
-        return not (self._results or self._parcels or self._estates)
+        return not (self._results or self.is_waiting)
+
+    @property
+    def is_waiting(self) -> bool:
+        return bool(self._parcels or self._estates)
 
     @property
     def unacknowledged(self) -> int:

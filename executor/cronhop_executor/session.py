@@ -7,7 +7,7 @@ from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 
-from cronhop_executor.agent import Agent
+from cronhop_executor.agent import SUPERVISE_SECONDS, Agent
 from cronhop_executor.link import Receiver, Sender
 from cronhop_executor.run import GRACE_SECONDS
 from cronhop_schemas.broker import Broker
@@ -68,6 +68,7 @@ class Session:
             log.warning("%d results are not acknowledged; the next executor to start here sends them", len(held))
 
     def drain(self, timeout: float = _ANSWER_SECONDS) -> None:
+        self._receiver.poll_seconds = SUPERVISE_SECONDS
         self._do(self.agent.drain, lambda: not self.agent.claimer.is_waiting, min(timeout, self._patience()))
 
     def flush(self) -> None:
@@ -77,7 +78,7 @@ class Session:
         self._do(lambda: self.agent.leave(time.monotonic()), lambda: self.agent.reporter.is_idle, self._patience())
 
     def close(self) -> None:
-        Loop.stop_all(self._loops, timeout=1)
+        Loop.stop_all(self._loops, timeout=1.5)
         self.agent.slots.close()
         self.agent.poll(time.monotonic())
         self.agent.reporter.close(time.monotonic())

@@ -6,6 +6,7 @@ import time
 from collections import deque
 from collections.abc import Callable
 from contextvars import Context
+from queue import SimpleQueue
 from typing import Literal
 
 from cronhop_executor.calling import Interrupter
@@ -57,51 +58,80 @@ class Slots:
         self.finished: deque[tuple[Task, Result | None]] = deque()
         self.on_finish: Callable[[], None] = lambda: None
         self.running: dict[int, Task] = {}
+        self.supervise_at = math.inf
+        """Nothing needs supervising before this."""
         self._perform = perform
+        self._unended: set[Task] = set()
         # Whoever pops a task from here owns it, which needs no lock: a thread to run it, or the agent to take it back.
         self._unstarted: dict[Task, bool] = {}
         self._timetable: Timetable[Task] = Timetable()
         self._threads = 0
+        self._vacancies: SimpleQueue[None] = SimpleQueue()
+        for _ in range(size):
+            self._vacancies.put(None)
 
     def submit(self, tasks: list[Task]) -> None:
         self._unstarted.update(dict.fromkeys(tasks, True))
+        self._unended.update(tasks)
+        self.supervise_at = min(self.supervise_at, self._first_concern(list(self._unstarted)))
+        self._start(tasks)
+
+    def _start(self, tasks: list[Task]) -> None:
         self._timetable.add((task.start_at, task) for task in tasks)
-        while self._threads < min(self.size, len(self._unstarted) + len(self.running) + 1) and tasks:
+        wanted = min(self.size, self._threads_needed() + 1) if tasks and self._threads < self.size else 0
+        while self._threads < wanted:
             try:
                 threading.Thread(target=self._work, name=f"cronhop slot {self._threads}", daemon=True).start()
             except RuntimeError:  # out of threads, or the interpreter is exiting; what cannot start is handed back
                 break
             self._threads += 1
 
+    def _threads_needed(self) -> int:
+        return len(self._unended)
+
     def resume(self, task: Task) -> None:
-        """Follow a task that an earlier process began."""
-        self.running[task.order.run] = task
-        threading.Thread(target=self._see_through, args=[task], name="cronhop resumed slot", daemon=True).start()
+        """Follow a task that an earlier process began. It waits for no vacancy."""
+
+        def follow() -> None:
+            self._report(task, self._perform(task))
+
+        self._unended.add(task)
+        self.running[task.order.run], self.supervise_at = task, 0
+        threading.Thread(target=follow, name="cronhop resumed slot", daemon=True).start()
 
     def stop(self, task: Task, why: Why, now: float) -> None:
         if task.why is None:
-            task.why, task.stopped_at = why, now
+            task.why, task.stopped_at, self.supervise_at = why, now, now
             task.run.cancel()
-            if why != "shutdown" and self._unstarted.pop(task, False):
+            if why != "shutdown" and self._take_back(task):
                 self.finished.append((task, task.result(OUTCOMES[why], now)))
 
     def supervise(self, now: float) -> list[Task]:
         """Enforce timeouts and stops, and return the tasks that were taken back because they could not start."""
+        if now < self.supervise_at:
+            return []
         for task in list(self.running.values()):
             if task.order.timeout and task.began and now - task.began >= task.order.timeout / 1000:
                 self.stop(task, "timeout", now)
             if task.why and now - task.stopped_at >= GRACE_SECONDS:
                 task.interrupter.interrupt()
         patience = SLOT_WITHIN if len(self.running) >= self.size else START_WITHIN
-        stale = [task for task in list(self._unstarted) if now - task.start_at > patience]
-        return [task for task in stale if self._unstarted.pop(task, False)]
+        stale = [task for task in list(self._unstarted) if now - task.start_at > patience and self._take_back(task)]
+        self.supervise_at = self._first_concern(list(self._unended))
+        return stale
 
-    def needs_supervising_at(self) -> float:
-        stale = (task.start_at + SLOT_WITHIN for task in list(self._unstarted))
-        running = list(self.running.values())
-        stops = (task.stopped_at for task in running if task.why)
-        timeouts = (task.began + task.order.timeout / 1000 for task in running if task.order.timeout and task.began)
+    def _first_concern(self, tasks: list[Task]) -> float:
+        """The first moment at which one of them can have gone stale, timed out or need interrupting."""
+        patience = SLOT_WITHIN if len(self._unended) > self.size else START_WITHIN
+        stale = (task.start_at + patience for task in tasks if not task.began)
+        stops = (task.stopped_at for task in tasks if task.why)
+        timeouts = ((task.began or task.start_at) + task.order.timeout / 1000 for task in tasks if task.order.timeout)
         return min([*stale, *stops, *timeouts], default=math.inf)
+
+    def _take_back(self, task: Task) -> bool:
+        if is_taken := self._unstarted.pop(task, False):
+            self._unended.discard(task)
+        return is_taken
 
     def close(self) -> None:
         self._unstarted.clear()
@@ -109,8 +139,11 @@ class Slots:
 
     def _work(self) -> None:
         while task := self._timetable.take():
+            self._vacancies.get()
             if self._begin(task, time.monotonic()):
                 self._see_through(task)
+            else:
+                self._vacancies.put(None)
 
     def _begin(self, task: Task, now: float) -> bool:
         if now - task.start_at > START_WITHIN or task.why or not self._unstarted.pop(task, False):
@@ -119,7 +152,14 @@ class Slots:
         return True
 
     def _see_through(self, task: Task) -> None:
-        result = Context().run(self._perform, task)
+        self._end(task, Context().run(self._perform, task))
+
+    def _end(self, task: Task, result: Result | None) -> None:
+        self._report(task, result)
+        self._vacancies.put(None)
+
+    def _report(self, task: Task, result: Result | None) -> None:
         del self.running[task.order.run]
+        self._unended.discard(task)
         self.finished.append((task, result))
         self.on_finish()

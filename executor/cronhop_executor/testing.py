@@ -11,9 +11,9 @@ from cronhop_executor import capture
 from cronhop_executor.agent import SUPERVISE_SECONDS
 from cronhop_executor.calling import HandlerCaller
 from cronhop_executor.executor import Executor
-from cronhop_executor.hosting import calling_handlers
+from cronhop_executor.hosting import HandlerSlots
 from cronhop_executor.logs import LogStore
-from cronhop_executor.slots import Slots, Task
+from cronhop_executor.slots import Task
 from cronhop_schemas import limits
 from cronhop_schemas.errors import Invalid, NotFound, suggestion
 from cronhop_schemas.messages import Order, Outcome
@@ -62,7 +62,7 @@ def run_handler(
     )
     with tempfile.TemporaryDirectory() as folder:
         logs, caller, finished = LogStore(Path(folder), 128 * limits.MB, 0), HandlerCaller(), threading.Event()
-        slots = Slots(1, calling_handlers(executor.handlers, caller, logs, "test"))
+        slots = HandlerSlots(1, executor.handlers, caller, logs, "test")
         slots.on_finish = finished.set
         capture.install()
         try:
@@ -76,6 +76,6 @@ def run_handler(
             capture.uninstall()
             slots.close()
             caller.close()
-        result, log = slots.finished[0][1], logs.path(order.run, "test")
+        result, log = slots.finished[0][1], logs.read(order.run, "test", 0, most=2 * logs.max_bytes)[0]
         assert result and result.outcome != "lost"
-        return Finished(result.outcome, result.text, log.read_text("utf-8", errors="replace") if log.exists() else "")
+        return Finished(result.outcome, result.text, log.decode(errors="replace"))

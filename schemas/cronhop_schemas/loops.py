@@ -5,6 +5,7 @@ import random
 import threading
 import time
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 
 from cronhop_schemas.errors import CronhopError
 
@@ -61,7 +62,9 @@ class Loop:
         self.trouble = Trouble(name)
         self._step, self._close = step, close
         self._step_began: float | None = None
-        self._woken, self._stopping = threading.Event(), threading.Event()
+        self._stopping = threading.Event()
+        # Held while there is no wake-up. Waiting on a bare lock costs a fraction of what an event does.
+        self._asleep = threading.Lock()
         self._thread = threading.Thread(target=self._run, name=f"cronhop {name}", daemon=True)
 
     def start(self) -> None:
@@ -69,8 +72,9 @@ class Loop:
 
     def wake(self) -> None:
         """Make sure that a step begins after this call, without the wait."""
-        if not self._woken.is_set():
-            self._woken.set()
+        if self._asleep.locked():
+            with suppress(RuntimeError):  # another thread was first
+                self._asleep.release()
 
     @property
     def step_seconds(self) -> float:
@@ -80,18 +84,20 @@ class Loop:
 
     def _run(self) -> None:
         while True:
-            self._woken.clear()
+            self._asleep.acquire(blocking=False)
             if self._stopping.is_set():
                 break
             self._step_began = time.monotonic()
             try:
-                wait, interruption = self._step(), self._woken
+                wait, has_failed = self._step(), False
                 self.trouble.clear()
             except Exception as error:
-                wait, interruption = self.trouble.note(error), self._stopping
+                wait, has_failed = self.trouble.note(error), True
             self._step_began = None
-            if wait > 0:
-                interruption.wait(wait)
+            if has_failed:
+                self._stopping.wait(wait)
+            elif wait > 0:
+                self._asleep.acquire(timeout=wait)
         self._close()
 
     @staticmethod
@@ -100,7 +106,7 @@ class Loop:
         running = [loop for loop in loops if loop._thread.is_alive()]
         for loop in running:
             loop._stopping.set()
-            loop._woken.set()
+            loop.wake()
         deadline = time.monotonic() + timeout
         for loop in running:
             loop._thread.join(max(0, deadline - time.monotonic()))

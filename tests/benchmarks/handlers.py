@@ -1,5 +1,6 @@
 """The benchmark's executor."""
 
+import asyncio
 import os
 import random
 import sys
@@ -10,7 +11,8 @@ from notes import note
 
 from cronhop_executor import Executor
 
-executor = Executor(os.environ["TEST_APP"])
+app, *other_apps = os.environ["TEST_APP"].split()
+executor = Executor(app)
 executor.enable_scripts("shell", "python")
 
 
@@ -35,14 +37,29 @@ def busy(run):
     time.sleep(float(run.params))
 
 
-@executor.handler
-def realistic(run):
+def _begin_work(run):
+    """Returns the seconds that it takes."""
     note(run.order.due_at / 1000, run.id)
     print(f"working on {run.job} for {run.params}")
-    time.sleep(random.uniform(0, 5))
+    return random.uniform(0, 5)
+
+
+def _end_work():
     if random.random() < 0.05:
         raise ValueError("the books don't balance")
     return "sent 1,284 invoices"
+
+
+@executor.handler
+def realistic(run):
+    time.sleep(_begin_work(run))
+    return _end_work()
+
+
+@executor.handler
+async def realistic_async(run):
+    await asyncio.sleep(_begin_work(run))
+    return _end_work()
 
 
 @executor.handler
@@ -50,3 +67,8 @@ def chatty(run):
     """Logs as many megabytes as its parameters say, in lines of 128 bytes."""
     for _ in range(int(run.params) * 8192):
         sys.stdout.write("." * 127 + "\n")
+
+
+for other in map(Executor, other_apps):
+    other.handler(realistic), other.handler(realistic_async)
+    executor.on_start(other.start)

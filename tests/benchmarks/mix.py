@@ -11,23 +11,18 @@ from cronhop_schemas.times import zone_names
 from tests.benchmarks.measuring import Usage, drain, instant, lags, read_starts, sleep_until
 
 _FIRES_A_MINUTE = 4
-_WARM_UP = 12
+_WARM_UP = 17
+"""Until the first runs have failed, and their retries are due."""
 
 
-def _jobs(dice, count, window):
+def _jobs(dice, count, handler, window):
     """One in twenty has a child, and one in fifty is a broadcast."""
     zones = sorted(zone_names())
     for number in range(count):
         offset = dice.randrange(60)
         seconds = sorted((offset + 15 * fire + dice.randrange(5)) % 60 for fire in range(_FIRES_A_MINUTE))
         cron = f"{','.join(map(str, seconds))} * * {dice.choice(['? * *', '* * ?', '? * SUN-SAT', '1-31 * ?'])}"
-        job = {
-            "name": f"job-{number}",
-            "handler": "realistic",
-            "params": f"shop={number}",
-            "retries": 2,
-            "retry_delay": "1s",
-        }
+        job = {"name": f"job-{number}", "handler": handler, "params": f"shop={number}", "retries": 2}
         job |= {"timeout": "1m", "route": dice.choice(["round_robin", "random", "consistent_hash", "first"])}
         if dice.random() < 0.05:
             yield job | {"name": f"child-{number}"}
@@ -37,30 +32,28 @@ def _jobs(dice, count, window):
         yield job | {"cron": cron, "timezone": dice.choice(zones), **window}
 
 
-def mix(bench, rate=500, apps=50, seconds=30, seed=1):
+def mix(bench, rate=500, apps=50, processes=60, asynchronous=False, seconds=30, seed=1):
     """`rate` is the scheduled fires a second. Retries, children and shards come on top.
 
-    Each app has an executor, and one app in five has two.
+    Each app has an executor, and one app in five has two. They are dealt out to the processes.
     """
     with bench.cluster(executors=0) as cluster:
-        names, dice, count = (
-            [f"{cluster.app}-{n}" for n in range(apps)],
-            random.Random(seed),
-            rate * 60 // _FIRES_A_MINUTE,
-        )
+        names, dice = [f"{cluster.app}-{n}" for n in range(apps)], random.Random(seed)
+        count, handler = rate * 60 // _FIRES_A_MINUTE, "realistic_async" if asynchronous else "realistic"
         for app in names:
             cluster.apply(app=app)
+        hosted = [(names + names[::5])[number::processes] for number in range(processes)]
         cluster.executors = [
-            cluster.start_executor(wait=False, TEST_APP=app, CRONHOP_SLOTS="1000") for app in names + names[::5]
+            cluster.start_executor(wait=False, TEST_APP=" ".join(own), CRONHOP_SLOTS="1000") for own in hosted
         ]
-        for executor in cluster.executors:
-            executor.wait_for_log("is online", 120)
-        first = math.ceil(time.time() + 3 + count / 2000) + _WARM_UP
+        for executor, own in zip(cluster.executors, hosted, strict=True):
+            for app in own:
+                executor.wait_for_log(f"of {app} is online", 120)
+        first = math.ceil(time.time() + 3 + count / 3000) + _WARM_UP
         last = first + seconds - 1
+        window = {"start_at": instant(first - _WARM_UP), "end_at": instant(last)}
         for app in names:
-            cluster.apply(
-                *_jobs(dice, count // apps, {"start_at": instant(first - _WARM_UP), "end_at": instant(last)}), app=app
-            )
+            cluster.apply(*_jobs(dice, count // apps, handler, window), app=app)
         sleep_until(first - 0.5)
         usage = Usage(cluster).watch_until(last + 0.5)
         due = select(func.count()).where(runs.c.due_at.between(first * 1000, last * 1000))
@@ -68,4 +61,5 @@ def mix(bench, rate=500, apps=50, seconds=30, seed=1):
         drain(cluster)
         total = cluster.database().read(lambda tx: tx.scalar(due))
         found = lags(read_starts(cluster), first, last, total)
-        yield f"a mix of {count:,} jobs in {apps} apps, {total / seconds:,.0f} runs a second: {found}; {spent}"
+        shape = f"{count:,} {handler} jobs in {apps} apps on {processes} processes"
+        yield f"a mix of {shape}, {total / seconds:,.0f} runs a second: {found}; {spent}"

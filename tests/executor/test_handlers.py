@@ -15,7 +15,6 @@ import psutil
 import pytest
 
 from cronhop_executor import Executor, Failure, execute
-from cronhop_executor.logs import LogStore, RunLog
 from cronhop_executor.testing import run_handler
 from cronhop_schemas import limits
 from cronhop_schemas.errors import Invalid
@@ -178,21 +177,6 @@ def test_starting_leaves_the_hosts_signals_and_logging_alone_and_hooks_run_in_or
     )
     with executor:
         assert executor.id not in (first_identity, None)
-
-
-def test_a_log_is_capped_keeps_its_tail_expires_and_costs_nothing_if_empty(tmp_path):
-    store = LogStore(tmp_path, max_bytes=100, keep_seconds=3600)
-    assert (RunLog(store, 1, "me").close(), list(tmp_path.iterdir())) == (None, [])
-    for run_id in (2, 3):
-        log = RunLog(store, run_id, "me")
-        for number in range(10_000):
-            log.write(b"line %d\n" % number)
-        tail = log.close()
-    assert (tail.endswith("line 9999\n"), len(tail)) == (True, limits.LOG_TAIL_BYTES)
-    assert store.read(2, "me", 100)[0] == b"\n[cut: the log reached its limit of 100 bytes]\n"
-    os.utime(store.path(2, "me"), (0, 0))
-    store.expire()
-    assert [store.read(run_id, "me", 0)[1] for run_id in (2, 3)] == [None, 147]
 
 
 def test_a_subprocess_is_logged_and_takes_its_group_with_it():

@@ -99,6 +99,7 @@ def test_an_update_of_a_range_of_ids_does_not_wait_for_the_rows_beside_it(world)
 def test_two_admins_grant_one_run_of_a_job(world, same_run):
     world.executor("a"), world.executor("b")
     world.apply({"name": "job", "handler": "slow"})
+    world.database.can_send = False  # so that there are no offers but the test's
     first, second = world.trigger("job"), world.trigger("job")
     (app,) = world.do(read_apps)
     claims = [Claim("a", 1, 1, [first], [], 1), Claim("b", 1, 1, [first if same_run else second], [], 1)]

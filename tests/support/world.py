@@ -53,16 +53,16 @@ class Packet:
 class HandSlots(Slots):
     """Slots without threads. A run ends at once if its handler is `quick` or `failing`, else when the test says."""
 
-    def submit(self, tasks):
-        self._unstarted |= dict.fromkeys(tasks, True)
+    def _start(self, tasks):
+        pass
 
     def begin_due(self, now):
         due = [task for task in self._unstarted if task.start_at <= now + 1e-6]
         return [task for task in due if len(self.running) < self.size and self._begin(task, now)]
 
     def end(self, run_id, outcome, text, now):
-        task = self.running.pop(run_id)
-        self.finished.append((task, task.result(outcome, now, text)))
+        task = self.running[run_id]
+        self._report(task, task.result(outcome, now, text))
 
 
 class SimulatedExecutor:
@@ -219,7 +219,7 @@ class World:
 
     def _after_commit(self, tx):
         self._woken |= tx.to_wake
-        courier.deliver(self, tx)
+        tx.follow_ups += courier.deliver(self, tx)
 
     def _deliver(self, packet):
         body = wire.encode(packet.message)

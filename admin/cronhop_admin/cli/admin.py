@@ -6,7 +6,7 @@ import sys
 
 from cronhop_admin.process import StopSignal, set_up_logging
 from cronhop_admin.scheduler.caller import Caller
-from cronhop_admin.scheduler.wakes import WakeSender
+from cronhop_admin.scheduler.courier import BackgroundCourier
 from cronhop_admin.settings import Settings
 from cronhop_admin.store.database import Database
 from cronhop_admin.store.engines import url_from_environment
@@ -31,21 +31,20 @@ def run_admin(address: tuple[str, int]) -> None:
     migrate_when_reachable(database)
 
     admin_id, publisher = names.new_process_id(), Publisher(broker)
-    wakes, caller = WakeSender(publisher), Caller(broker, publisher)
-    database.after_commit = wakes.after_commit
+    courier, caller = BackgroundCourier(database, publisher), Caller(broker, publisher)
     stop = StopSignal()
     # -P: a file in the current folder must not stand in for a module.
     command = [sys.executable, "-P", "-m", "cronhop_admin.scheduler", admin_id]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as scheduler:
         assert scheduler.stdin and scheduler.stdout
-        wakes.loop.start()
+        courier.loop.start()
         caller.loop.start()
         server.start(create_app(Backend(admin_id, database, caller)))
         log.info("admin %s is listening on %s", admin_id, server.url)
         was_asked = stop.wait(scheduler.stdout.fileno())
         scheduler.stdin.close()
         server.stop()
-        Loop.stop_all([wakes.loop, caller.loop])
+        Loop.stop_all([courier.loop, caller.loop])
         publisher.close()
         try:
             scheduler.wait(15)

@@ -1,20 +1,20 @@
-"""Fires the children of successful fires."""
+"""The runs that successful fires give their children."""
 
 from typing import Any
 
 from sqlalchemy import select
 
 from cronhop_admin.scheduler.waits import new_run
-from cronhop_admin.store.records import Run, create_runs, read_jobs
+from cronhop_admin.store.records import Jobs, Run, read_jobs
 from cronhop_admin.store.tables import children, runs
 from cronhop_admin.store.transaction import Transaction
 from cronhop_schemas import limits
 
 
-def fire_children(tx: Transaction, fires: list[list[Run]]) -> None:
+def child_fires(tx: Transaction, fires: list[list[Run]]) -> tuple[Jobs, list[Run]]:
     """Each fire is given as its successful runs. Locking the children's jobs would break the lock order."""
     if not fires:
-        return
+        return {}, []
     links = tx.execute(select(children).where(tx.among(children.c.parent_id, {fire[0].job_id for fire in fires})))
     child_ids: dict[int, list[int]] = {}
     for parent_id, child_id in links:
@@ -35,4 +35,4 @@ def fire_children(tx: Transaction, fires: list[list[Run]]) -> None:
                 run.state, run.reason, run.finished_at = "skipped", "the job is paused", now
                 run.wait = run.wake_at = None
             created.append(run)
-    create_runs(tx, created)
+    return child_jobs, created

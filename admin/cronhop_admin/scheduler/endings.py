@@ -8,19 +8,21 @@ from operator import attrgetter
 from msgspec import Struct
 
 from cronhop_admin.alerting.raising import clear_by_success, raise_alerts
-from cronhop_admin.scheduler.children import fire_children
+from cronhop_admin.scheduler.children import child_fires
+from cronhop_admin.scheduler.offers import CROWD, create_and_offer
 from cronhop_admin.scheduler.rescheduling import set_paused
 from cronhop_admin.scheduler.restarts import restart_schedules
 from cronhop_admin.scheduler.turns import pass_turn
 from cronhop_admin.scheduler.waits import sibling
-from cronhop_admin.store.records import HOLDING, Fire, Job, Jobs, Run, create_runs, read_fires
+from cronhop_admin.store.records import HOLDING, Fire, Job, Jobs, Run, read_fires
 from cronhop_admin.store.tables import jobs, runs
 from cronhop_admin.store.transaction import Transaction
 from cronhop_schemas.states import FAILED, OPEN, SCHEDULED, State
-from cronhop_schemas.times import HOUR, parse_duration
+from cronhop_schemas.times import HOUR, SECOND, parse_duration
 
 _FINISHED_AT: "attrgetter[int]" = attrgetter("finished_at")
 _LONGEST_BACKOFF = HOUR
+_OFFERED_RETRY_MS = 15_000
 _TRIFLE_MS = 1000
 """A fire that ends this soon after its time has taken nothing worth giving back from the next one's grace."""
 
@@ -123,9 +125,11 @@ def end_runs(tx: Transaction, locked: Jobs, endings: Collection[Ending]) -> None
             closed.append(fire)
 
     _record(tx, recorded)
-    create_runs(tx, retries)
     parents = [fire for fire in closed if fire.job.rules.children and fire.has_just_succeeded]
-    fire_children(tx, [[run for run in fire.before if fire.states[run.id] == "succeeded"] for fire in parents])
+    successes = [[run for run in fire.before if fire.states[run.id] == "succeeded"] for fire in parents]
+    child_jobs, children = child_fires(tx, successes)
+    soon = [run for run in retries if run.due_at < now + _OFFERED_RETRY_MS] if len(endings) >= CROWD else []
+    create_and_offer(tx, child_jobs | locked, retries + children, soon + children)
     ended = [fire for fire in closed if fire.was_open]
     _free_jobs(tx, locked, ended)
     _count_failures(tx, ended)
@@ -154,7 +158,10 @@ def _is_retried(job: Job, ending: Ending) -> bool:
 def _retry(job: Job, ending: Ending) -> Run:
     run, first = ending.run, parse_duration(job.rules.retry_delay)
     backoff = min(first * 2 ** (run.attempt - 1), max(first, _LONGEST_BACKOFF))
-    retry = sibling(job, run, due_at=ending.finished_at + int(backoff * random.uniform(0.8, 1.2)))
+    earliest, latest = (ending.finished_at + int(backoff * share) for share in (0.8, 1.2))
+    # On a whole second, a retry shares its claim and its grant with the fires of that second.
+    moments = range(earliest + -earliest % SECOND, latest + 1, SECOND) or range(earliest, latest + 1)
+    retry = sibling(job, run, due_at=random.choice(moments))
     retry.attempt, retry.ordinal, retry.turn, retry.late_at = run.attempt + 1, run.ordinal + 1, HOLDING, None
     retry.reason = f"waiting to retry run {run.id}"
     return retry

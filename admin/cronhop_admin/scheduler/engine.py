@@ -56,6 +56,7 @@ class Engine:
             "sweeper": self._sweep,
             "monitor": self._tick,
             "retention": self._prune,
+            "tallies": self._move_tallies,
             "watch": self._watch,
             "alerts": self._announce,
             "channels": self._postman.send_due,
@@ -79,7 +80,7 @@ class Engine:
 
     def _after_commit(self, tx: Transaction) -> None:
         self._wake(tx.to_wake)
-        courier.deliver(self._publisher, tx)
+        tx.follow_ups += courier.deliver(self._publisher, tx)
 
     def _wake(self, duties: Iterable[str]) -> None:
         for duty in self._duties.keys() & duties:
@@ -141,6 +142,10 @@ class Engine:
             return 0.05
         self._database.transact(planner.retry_problems)
         return min(60, self._database.settings.retention / 1000)
+
+    def _move_tallies(self) -> float:
+        self._database.transact(retention.move_tallies)
+        return 30
 
     def _watch(self) -> float:
         self._database.transact(watch.watch_conditions)

@@ -13,22 +13,27 @@ from cronhop_admin.store.tables import runs
 from cronhop_admin.store.transaction import Transaction
 from cronhop_schemas.messages import Heartbeat
 
+Grants = list[Row[int, str, int]]
+"""Each run's id, executor and claim."""
 
-def _granted(tx: Transaction, app: App, executors: Collection[str]) -> list[Row[int, str, int]]:
+
+def read_grants(tx: Transaction, app: App, executors: Collection[str]) -> Grants:
     granted = select(runs.c.id, runs.c.executor, runs.c.claim)
     granted = granted.where(runs.c.state == "running", runs.c.app_id == app.id, tx.among(runs.c.executor, executors))
     return list(tx.execute(by_index(granted, runs, "runs_by_turn"))) if executors else []
 
 
-def reconcile(tx: Transaction, app: App, heartbeats: Mapping[str, Heartbeat]) -> None:
-    """A run granted under a settled claim and not held never started, however old the heartbeat that shows it."""
+def reconcile(tx: Transaction, app: App, heartbeats: Mapping[str, Heartbeat], granted: Grants) -> None:
+    """A run granted under a settled claim and not held never started, however old the heartbeat that shows it.
+
+    `granted` needs no lock: such a grant was committed before its heartbeat was sent.
+    """
     held = {(executor, run_id) for executor, heartbeat in heartbeats.items() for run_id in heartbeat.held}
 
     def never_started(run_id: int, executor: str | None, claim: int | None) -> bool:
         heartbeat = heartbeats.get(executor or "")
         return heartbeat is not None and (claim or 0) < heartbeat.unsettled_claim and (executor, run_id) not in held
 
-    granted = _granted(tx, app, heartbeats.keys())
     ids = [run_id for run_id, executor, claim in granted if never_started(run_id, executor, claim)]
     if strays := {run_id for _, run_id in held} - {run_id for run_id, _, _ in granted}:
         lost = select(runs.c.id).where(tx.among(runs.c.id, strays), runs.c.state == "lost")
@@ -42,7 +47,7 @@ def reconcile(tx: Transaction, app: App, heartbeats: Mapping[str, Heartbeat]) ->
 
 def settle_estate(tx: Transaction, app: App, executors: Collection[str], held: set[int] | None, reason: str) -> None:
     """End the grants of executors that are gone. Without a list of `held` runs, any of them may have started."""
-    locked, found = lock_runs(tx, [run_id for run_id, _, _ in _granted(tx, app, executors)])
+    locked, found = lock_runs(tx, [run_id for run_id, _, _ in read_grants(tx, app, executors)])
     granted = [run for run in found if run.state == "running" and run.executor in executors]
     _take_back(tx, locked, [run for run in granted if held is not None and run.id not in held])
     declare_lost(tx, locked, [run for run in granted if held is None or run.id in held], reason)

@@ -1,8 +1,8 @@
-"""Sends triggers. Two kinds of run are routed by the transaction that has them in hand, which spares each a read and a
-write: those that are planned in a crowd, and those whose turn has just come.
+"""Sends triggers. Most runs are routed by the transaction that has them in hand, which spares each a read and a write:
+those that are made in a crowd or are due at once, and those whose turn has just come.
 
-An offer from the planner is a few seconds old when it is claimed. So this is only for routes that ask nothing of the
-moment, and a run that its executor then cannot take goes to the dispatcher like any other.
+An offer to a crowd is some seconds old when it is claimed. So this is only for routes that ask nothing of the moment,
+and a run that its executor then cannot take goes to the dispatcher like any other.
 """
 
 from collections import defaultdict
@@ -19,13 +19,14 @@ from cronhop_schemas.limits import BATCH
 from cronhop_schemas.messages import Trigger
 
 CROWD = 50
-"""Runs that are planned in one pass."""
+"""Runs that are planned, freed or ended in one transaction."""
 
 _SIMPLE_ROUTES = {"round_robin", "first", "last", "random", "consistent_hash"}
 _CLAIM_LEAD_MS = EARLIEST_GRANT_MS - 10
 
 _OFFERED = by_index(select(func.json_array(runs.c.id, runs.c.job_id, runs.c.due_at, runs.c.executor)), runs, "PRIMARY")
-
+_OFFERED = _OFFERED.where(runs.c.wait == "time", runs.c.executor.is_not(None))
+_LAST_ID = select(func.max(runs.c.id))
 
 Offer = tuple[Job, int, int, str]
 """A job, its run's id and due time, and an executor."""
@@ -40,40 +41,41 @@ def send_triggers(tx: Transaction, offers: Iterable[Offer]) -> None:
         tx.send(app, executor, Trigger(batches))
 
 
-def create_and_offer(tx: Transaction, locked: Jobs, planned: list[Run]) -> None:
-    now = tx.now
-    coming = [run for run in planned if run.wait == "time" and run.due_at > now]
-    if len(coming) < CROWD or not _route(tx, locked, coming):
-        return create_runs(tx, planned)
-    last_id = tx.scalar(select(func.max(runs.c.id))) or 0
-    create_runs(tx, planned)
-    created = _OFFERED.where(runs.c.id > last_id, runs.c.wait == "time", runs.c.executor.is_not(None))
-    found = tx.gather(tuple[int, int, int, str], created)
-    return send_triggers(tx, ((locked[job], run, due_at, to) for run, job, due_at, to in found if job in locked))
+def create_and_offer(tx: Transaction, jobs: Jobs, new: list[Run], wanted: list[Run]) -> None:
+    """`wanted` are those of the new runs that may be offered now."""
+    if not _route(tx, jobs, [run for run in wanted if run.wait == "time"]):
+        return create_runs(tx, new)
+    last_id = tx.scalar(_LAST_ID) or 0
+    create_runs(tx, new)
+    found = tx.gather(tuple[int, int, int, str], _OFFERED.where(runs.c.id > last_id))
+    return send_triggers(tx, ((jobs[job], run, due_at, to) for run, job, due_at, to in found if job in jobs))
 
 
 def release_and_offer(tx: Transaction, locked: Jobs, freed: list[Run]) -> None:
-    """For runs that no longer wait for an earlier fire."""
+    """For runs that no longer wait for anything but their time."""
     soon = tx.now + EARLIEST_GRANT_MS
     routed = _route(tx, locked, [run for run in freed if run.due_at <= soon or len(freed) >= CROWD])
     rows = [(run.id, "time", run.wake_at, None, run.late_at, run.executor) for run in routed]
     tx.update(runs, ("wait", "wake_at", "reason", "late_at", "executor"), rows)
     send_triggers(tx, ((locked[run.job_id], run.id, run.due_at, run.executor) for run in routed if run.executor))
-    release(tx, [run for run in freed if not run.executor])
+    offered = {run.id for run in routed}
+    release(tx, [run for run in freed if run.id not in offered])
 
 
-def _route(tx: Transaction, locked: Jobs, pending: list[Run]) -> list[Run]:
+def _route(tx: Transaction, jobs: Jobs, pending: list[Run]) -> list[Run]:
     """Note an offer on the runs that are simple to route, and return those. A full executor makes none of them so."""
+    pending = [run for run in pending if run.target or jobs[run.job_id].rules.route in _SIMPLE_ROUTES]
     if not (pending and tx.can_send):
         return []
     roster, now, routed = Roster(tx, {run.app_id for run in pending}), tx.now, []
     busy_apps = {executor.app_id for executor in roster.routable if executor.full}
     for run in pending:
-        job = locked[run.job_id]
-        is_simple = job.rules.route in _SIMPLE_ROUTES and not run.target and run.app_id not in busy_apps
-        if is_simple and (candidates := roster.candidates(job)):
-            run.executor, run.wake_at = roster.choose(job, run, candidates).id, max(now, run.due_at) + OFFER_MS
-            routed.append(run)
+        job = jobs[run.job_id]
+        if run.app_id not in busy_apps and (candidates := roster.candidates(job, run)):
+            chosen = roster.choose(job, run, candidates).id
+            if run.target in (None, chosen):
+                run.executor, run.wake_at = chosen, max(now, run.due_at) + OFFER_MS
+                routed.append(run)
     return routed
 
 

@@ -5,7 +5,7 @@ from collections.abc import Collection
 from sqlalchemy import select
 
 from cronhop_admin.scheduler import misfires
-from cronhop_admin.scheduler.offers import create_and_offer
+from cronhop_admin.scheduler.offers import CROWD, create_and_offer
 from cronhop_admin.scheduler.restarts import note_problems, restart_schedules
 from cronhop_admin.scheduler.turns import queue_early
 from cronhop_admin.scheduler.waits import new_run
@@ -59,7 +59,8 @@ def plan_jobs(tx: Transaction, locked: Collection[Job], until: int, most: int | 
             count += 1
     by_id = {job.id: job for job in due}
     queue_early(tx, by_id, planned)
-    create_and_offer(tx, by_id, planned)
+    coming = [run for run in planned if run.wait == "time" and run.due_at > now]
+    create_and_offer(tx, by_id, planned, coming if len(coming) >= CROWD else [])
     save_progress(tx, due)
     return any(_is_due(job, until) for job in due)
 

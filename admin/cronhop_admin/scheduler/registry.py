@@ -6,7 +6,7 @@ from collections.abc import Collection
 from functools import partial
 
 from cronhop_admin.scheduler.backlog import recall
-from cronhop_admin.scheduler.holdings import reconcile, settle_estate
+from cronhop_admin.scheduler.holdings import read_grants, reconcile, settle_estate
 from cronhop_admin.scheduler.offers import withdraw_offers
 from cronhop_admin.store.records import (
     DOUBT_MS,
@@ -29,6 +29,7 @@ def record_heartbeats(tx: Transaction, app: App, heartbeats: list[Heartbeat]) ->
     now = tx.now
     latest = {each.executor: each for each in sorted(heartbeats, key=lambda each: each.sequence)}
     recent = {name for name, each in latest.items() if now - each.roll_call < tx.settings.evict_after}
+    granted = read_grants(tx, app, latest.keys())  # before the lock, which every claim of the executor needs
     known = _lock_or_add(tx, app, latest.keys(), add=recent)
     accepted, joined = {}, False
     for name, heartbeat in latest.items():
@@ -46,7 +47,7 @@ def record_heartbeats(tx: Transaction, app: App, heartbeats: list[Heartbeat]) ->
             asked_at = max(now, executor.changed_at + 1, executor.doubted_at or 0) if executor else now
             tx.send(app.name, name, RollCall(asked_at))
     save_executors(tx, [known[name] for name in accepted])
-    reconcile(tx, app, accepted)
+    reconcile(tx, app, accepted, granted)
     if joined:
         tx.then(partial(recall, app_ids=[app.id]))
 

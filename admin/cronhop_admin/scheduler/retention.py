@@ -5,11 +5,11 @@ from sqlalchemy import delete, exists, select
 from cronhop_admin.store import tables
 from cronhop_admin.store.records import PRESENT, by_index
 from cronhop_admin.store.tables import executors, runs, tallies
-from cronhop_admin.store.tallies import KEPT
+from cronhop_admin.store.tallies import FRESH, KEPT
 from cronhop_admin.store.transaction import Transaction
 from cronhop_schemas.limits import BATCH
 from cronhop_schemas.states import OPEN
-from cronhop_schemas.times import DAY
+from cronhop_schemas.times import DAY, MINUTE
 
 
 def prune(tx: Transaction) -> bool:
@@ -28,8 +28,15 @@ def prune(tx: Transaction) -> bool:
     return len(ids) == BATCH
 
 
+def move_tallies(tx: Transaction) -> None:
+    tx.lock("retention")
+    for _, minute, app_id, name, total in tx.execute(select(tallies).where(tallies.c.span == FRESH)):
+        tx.tallies.move(minute, app_id, name, total)
+
+
 def _tidy(tx: Transaction) -> None:
     now = tx.now
+    tx.execute(delete(tallies).where(tallies.c.span == FRESH, tallies.c.start < now - MINUTE, tallies.c.total == 0))
     gone = executors.c.state.not_in(PRESENT), executors.c.changed_at < now - max(tx.settings.retention, DAY)
     tx.execute(delete(executors).where(*gone))
     for span, kept in KEPT.items():

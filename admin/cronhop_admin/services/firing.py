@@ -7,6 +7,7 @@ from typing import Any
 from msgspec import Struct
 from sqlalchemy import case, distinct, func, select
 
+from cronhop_admin.scheduler.offers import create_and_offer
 from cronhop_admin.scheduler.waits import new_run
 from cronhop_admin.services import audit
 from cronhop_admin.services.access import Actor
@@ -76,7 +77,7 @@ def run_again(tx: Transaction, actor: Actor, run_id: int) -> RunView:
 def _fire(tx: Transaction, actor: Actor, job: Job, scheduled_at: int, **fields: Any) -> RunView:
     run = new_run(job, "manual", scheduled_at, due_at=tx.now, ordinal=job.count_fire(), **fields)
     run.trigger_id, run.turn = secrets.randbits(62), run.due_at
-    create_runs(tx, [run])
+    create_and_offer(tx, {job.id: job}, [run], [run])
     save_progress(tx, [job])
     (run,) = read_fires(tx, {run.fire})
     audit.record(tx, actor, "job.trigger", job.row.name, job.app, run=run.id, params=run.params, executor=run.target)

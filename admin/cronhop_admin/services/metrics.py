@@ -15,7 +15,7 @@ from cronhop_admin.services.access import Actor
 from cronhop_admin.services.health import list_admins
 from cronhop_admin.services.overview import backlog
 from cronhop_admin.store.tables import alerts, apps, tallies
-from cronhop_admin.store.tallies import ALL_TIME, LAG_BUCKETS, LAG_NAMES, LAG_SUM
+from cronhop_admin.store.tallies import ALL_TIME, FRESH, LAG_BUCKETS, LAG_NAMES, LAG_SUM
 from cronhop_admin.store.transaction import Transaction
 from cronhop_schemas.states import OPEN, State
 
@@ -35,8 +35,8 @@ def exposition(tx: Transaction, actor: Actor) -> bytes:
 
 def _history(tx: Transaction, app_names: dict[int, str]) -> Iterator[Metric]:
     totals: dict[int, Counter[str]] = defaultdict(Counter)
-    for row in tx.execute(select(tallies).where(tallies.c.span == ALL_TIME)):
-        totals[row.app_id][row.name] = row.total
+    for row in tx.execute(select(tallies).where(tallies.c.span.in_([ALL_TIME, FRESH]))):
+        totals[row.app_id][row.name] += row.total
     outcomes = CounterMetricFamily("cronhop_runs", "Runs that have ended.", labels=["app", "state"])
     lag = HistogramMetricFamily("cronhop_start_lag_seconds", "Start minus due time, of ended runs.", labels=["app"])
     bounds = [*(str(bound / 1000) for bound in LAG_BUCKETS), "+Inf"]

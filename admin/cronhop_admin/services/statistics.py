@@ -12,7 +12,7 @@ from cronhop_admin.services.access import Actor
 from cronhop_admin.services.apps import find_app
 from cronhop_admin.services.paging import Filter
 from cronhop_admin.store.tables import tallies
-from cronhop_admin.store.tallies import LAG_BUCKETS, LAG_NAMES
+from cronhop_admin.store.tallies import FRESH, LAG_BUCKETS, LAG_NAMES
 from cronhop_admin.store.transaction import Transaction
 from cronhop_schemas.states import State
 from cronhop_schemas.times import DAY, HOUR, MINUTE, to_datetime
@@ -63,8 +63,9 @@ def _periods(tx: Transaction, actor: Actor, app: str | None, span: int, count: i
         tallies.c.start, tallies.c.name
     )
     found: dict[int, Counter[str]] = defaultdict(Counter)
-    for start, name, total in tx.execute(summed.where(tallies.c.span == span, tallies.c.start >= first, of_apps)):
-        found[start][name] = int(total)
+    summed = summed.where(tallies.c.span.in_([span, FRESH]), tallies.c.start >= first, of_apps)
+    for start, name, total in tx.execute(summed):
+        found[start - start % span][name] += int(total)
     return [
         Period(
             to_datetime(start),

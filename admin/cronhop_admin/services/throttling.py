@@ -46,7 +46,7 @@ class _Counters(Storage):
     def incr(self, key: str, expiry: int, amount: int = 1) -> int:
         def add(tx: Transaction) -> int:
             tx.execute(delete(throttles).where(throttles.c.digest == digest(key), throttles.c.expires_at <= tx.now))
-            tx.add_up(throttles, [{"digest": digest(key), "total": amount, "expires_at": tx.now + expiry * 1000}])
+            tx.insert(throttles, throttles.c.keys(), [(digest(key), amount, tx.now + expiry * 1000)], adding="total")
             return _read(tx, key)[0]
 
         return self._database.transact(add)

@@ -4,14 +4,14 @@ PyMySQL handles each value in Python, which costs more than the server's work on
 document, and a column with the same value in every row travels once.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from operator import itemgetter
 from typing import Any
 
 import msgspec
 from sqlalchemy import Connection, String, Table, Text
 
-from cronhop_admin.store.literals import AmongIds, Arguments
+from cronhop_admin.store.literals import AmongIds, Arguments, Document
 
 Rows = Sequence[Sequence[Any]]
 _Constant = dict[str, Any]
@@ -21,21 +21,23 @@ _STATEMENT_BYTES = 4 * 1024 * 1024  # escaping can double this, and MariaDB take
 _LISTED_ROWS = 5000  # of numbers and names, which keeps a statement as small
 
 
-def insert(connection: Connection, table: Table, columns: Sequence[str], rows: Rows) -> None:
-    """A row that a unique key refuses is left out: that is how a second copy of a fire ends."""
+def insert(connection: Connection, table: Table, columns: Sequence[str], rows: Rows, adding: str | None = None) -> None:
+    """A row that a unique key refuses is left out: that is how a second copy of a fire ends. Only its value in the
+    column `adding` is added to the row that is there."""
     if not rows:
         return
     if connection.dialect.name == "sqlite":
-        sql = f"INSERT INTO {table.name} ({_listed(columns)}) VALUES ({_listed(columns, '?')}) ON CONFLICT DO NOTHING"
-        connection.exec_driver_sql(sql, list(map(tuple, rows)))
+        otherwise = f"UPDATE SET {adding} = {adding} + excluded.{adding}" if adding else "NOTHING"
+        sql = f"INSERT INTO {table.name} ({_listed(columns)}) VALUES ({_listed(columns, '?')})"
+        connection.exec_driver_sql(f"{sql} ON CONFLICT DO {otherwise}", list(map(tuple, rows)))
         return
     constant, varying = _split(columns, rows, keys=1)
-    key = f"{table.name}.`{table.primary_key.columns[0].name}`"
+    kept = f"{table.name}.`{adding or table.primary_key.columns[0].name}`"
     values = [*("%s" for _ in constant), *(f"given.`{name}`" for name in varying)]
     sql = (
         f"INSERT INTO {table.name} ({_listed([*constant, *varying])}) SELECT {', '.join(values)}"
-        f" FROM {_json_table(table, list(varying))} ON DUPLICATE KEY UPDATE {key} = {key}"
-    )
+        f" FROM {_json_table(table, list(varying))} ON DUPLICATE KEY UPDATE {kept} = {kept}"
+    ) + (f" + VALUES({kept})" if adding else "")
     for document in _documents(list(zip(*varying.values(), strict=True))):
         connection.exec_driver_sql(sql, (*constant.values(), document))
 
@@ -81,19 +83,6 @@ def _update_from_json(connection: Connection, table: Table, constant: _Constant,
         connection.exec_driver_sql(sql, (document, *constant.values()))
 
 
-def add_up(connection: Connection, table: Table, rows: Sequence[Mapping[str, object]]) -> None:
-    """Insert rows. Where one is there already, add to its `total`."""
-    if not rows:
-        return
-    columns = list(rows[0])
-    if connection.dialect.name == "sqlite":
-        values, otherwise = _listed(columns, "?"), "ON CONFLICT DO UPDATE SET total = total + excluded.total"
-    else:
-        values, otherwise = _listed(columns, "%s"), "ON DUPLICATE KEY UPDATE total = total + VALUES(total)"
-    sql = f"INSERT INTO {table.name} ({_listed(columns)}) VALUES ({values}) {otherwise}"
-    connection.exec_driver_sql(sql, [tuple(row.values()) for row in rows])
-
-
 def _listed(columns: Sequence[str], form: str = "`{}`", separator: str = ", ") -> str:
     return separator.join(map(form.format, columns))
 
@@ -122,10 +111,10 @@ def _json_table(table: Table, columns: list[str]) -> str:
     return f"JSON_TABLE(%s, '$[*]' COLUMNS ({fields})) AS given"
 
 
-def _documents(rows: Rows) -> Iterator[str]:
+def _documents(rows: Rows) -> Iterator[Document]:
     document = msgspec.json.encode(rows)
     if len(document) <= _STATEMENT_BYTES or len(rows) == 1:
-        yield document.decode()
+        yield Document(document.decode())
     else:
         yield from _documents(rows[: len(rows) // 2])
         yield from _documents(rows[len(rows) // 2 :])

@@ -20,6 +20,7 @@ from cronhop_schemas.errors import Refused, Unavailable
 T = TypeVar("T")
 
 _TRIES = 15
+_TALLY = tallies.c.keys()
 _LOCK_CONFLICTS = {1205, 1213}  # a wait that timed out, and a deadlock
 _READ_ONLY = {1290, 1792, 1836}
 _ACCESS_DENIED = {1044, 1045, 1049, 1130, 1142, 1698}
@@ -38,7 +39,7 @@ class Database:
         self.after_commit: Callable[[Transaction], None] = lambda _transaction: None
         """Sends a committed transaction's messages and wake-ups. Losing either only delays work."""
         self.can_send = False
-        """Whether that sends messages to executors, as the scheduler's does. The web server's only wakes."""
+        """Whether that sends messages to executors. A command that opens the database itself has no broker."""
         # SQLite's own queue for its write lock is to sleep and try again.
         self._writer: AbstractContextManager[object] = threading.Lock() if url.drivername == "sqlite" else nullcontext()
 
@@ -48,7 +49,8 @@ class Database:
                 with self._writer, self.connect() as connection, connection.begin():
                     transaction = self._begin(connection)
                     result = work(transaction)
-                    transaction.add_up(tallies, transaction.tallies.rows())  # last, since all admins share these rows
+                    # Last, since all admins share these rows.
+                    transaction.insert(tallies, _TALLY, transaction.tallies.rows(), adding="total")
                 break
             except _LockConflict:
                 if attempt == _TRIES:

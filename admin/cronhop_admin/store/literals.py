@@ -2,7 +2,7 @@
 also keeps one shape whatever their length, so SQLAlchemy compiles it once."""
 
 from collections.abc import Collection
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 from sqlalchemy import Column
@@ -25,10 +25,21 @@ class AmongIds:
         self.column, self.ids = f"{column.table.name}.`{column.name}`", set(ids)
 
 
+class Document(NamedTuple):
+    """JSON, of which only backslashes and single quotes need escaping. PyMySQL would look up every character."""
+
+    text: str
+
+
+def _write_document(document: Document, _encoders: object) -> str:
+    return "'" + document.text.replace("\\", "\\\\").replace("'", "''") + "'"
+
+
 def install(connection: Any) -> None:
     def write_list(values: Collection[int | str], _encoders: object = None) -> str:
         text = msgspec.json.encode(tuple(values)).decode()
-        return str(connection.escape(tuple(values))) if '"' in text else f"({text[1:-1]})"
+        # A JSON string without escapes is a MySQL string too.
+        return str(connection.escape(tuple(values))) if "\\" in text else f"({text[1:-1]})"
 
     def write_ids(among: AmongIds, _encoders: object) -> str:
         column, ids = among.column, among.ids
@@ -41,3 +52,4 @@ def install(connection: Any) -> None:
     connection.encoders[InList] = write_list
     connection.encoders[Arguments] = lambda values, _encoders: write_list(values)[1:-1]
     connection.encoders[AmongIds] = write_ids
+    connection.encoders[Document] = _write_document

@@ -330,5 +330,5 @@ def create_runs(tx: Transaction, new: Collection[Run]) -> None:
         if run.state not in OPEN:
             tx.tallies.count(run.app_id, run.state, run.scheduled_at, run.missed_count or 1)
     soon = tx.now + 2 * DISPATCH_MS
-    if any(run.wake_at is not None and run.wake_at < soon for run in new):
+    if any(run.wake_at is not None and run.wake_at < soon and not run.executor for run in new):
         tx.wake("dispatcher")

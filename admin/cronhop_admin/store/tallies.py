@@ -11,6 +11,8 @@ ALL_TIME = 0
 """The span of the counters that metrics show, which never go down."""
 CENSUS = -1
 """The span of the counts of each app's `jobs`, and of those that are `enabled`."""
+FRESH = -2
+"""The span that transactions count into, by minute. Readers add it to theirs, until it is moved to all the others."""
 KEPT = {MINUTE: 2 * HOUR, HOUR: 2 * DAY}
 """How long each span is kept. Days are kept for good."""
 
@@ -23,10 +25,10 @@ LAG_SUM = "lag sum"
 class Tallies:
     def __init__(self) -> None:
         self._counts: Counter[tuple[int, str, int]] = Counter()
-        self._census: Counter[tuple[int, int, int, str]] = Counter()
+        self._changes: Counter[tuple[int, int, int, str]] = Counter()
 
     def count_job(self, app_id: int, name: Literal["jobs", "enabled"], change: int) -> None:
-        self._census[CENSUS, 0, app_id, name] += change
+        self._changes[CENSUS, 0, app_id, name] += change
 
     def count(self, app_id: int, name: str, at: int, amount: int = 1) -> None:
         self._counts[app_id, name, at - at % MINUTE] += amount
@@ -41,11 +43,20 @@ class Tallies:
             self.count(app_id, LAG_NAMES[bisect_left(LAG_BUCKETS, lag)], at, amount)
             self.count(app_id, LAG_SUM, at, max(0, lag) * amount)
 
-    def rows(self) -> list[dict[str, object]]:
-        totals = self._census.copy()
+    def move(self, minute: int, app_id: int, name: str, amount: int) -> None:
+        """From `FRESH` to the other spans."""
+        self._changes[FRESH, minute, app_id, name] -= amount
+        for span, start in [(ALL_TIME, 0), *_periods_of(minute)]:
+            self._changes[span, start, app_id, name] += amount
+
+    def rows(self) -> list[tuple[int, int, int, str, int]]:
+        totals = self._changes.copy()
         for (app_id, name, minute), amount in self._counts.items():
-            totals[ALL_TIME, 0, app_id, name] += max(0, amount)
-            for span in (MINUTE, HOUR, DAY):
-                totals[span, minute - minute % span, app_id, name] += amount
-        columns = ("span", "start", "app_id", "name", "total")
-        return [dict(zip(columns, (*key, total), strict=True)) for key, total in sorted(totals.items()) if total]
+            # A correction must not reach `ALL_TIME`.
+            for span, start in [(FRESH, minute)] if amount > 0 else _periods_of(minute):
+                totals[span, start, app_id, name] += amount
+        return [(*key, total) for key, total in sorted(totals.items()) if total]
+
+
+def _periods_of(minute: int) -> list[tuple[int, int]]:
+    return [(span, minute - minute % span) for span in (MINUTE, HOUR, DAY)]

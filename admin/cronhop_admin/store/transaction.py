@@ -1,6 +1,6 @@
 """One transaction, and what is to happen once it has committed."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Sequence
 from functools import cache
 from typing import Any, Literal, TypeVar, cast
 
@@ -30,6 +30,7 @@ from cronhop_schemas.messages import Message
 
 T = TypeVar("T")
 Query = Select[*tuple[Any, ...]]
+Work = Callable[["Transaction"], object]
 Duty = Literal["planner", "dispatcher", "stopper", "apps", "alerts", "channels"]
 Lock = Literal["planner", "definitions", "retention", "alerts", "users"]
 
@@ -47,7 +48,7 @@ class Transaction:
         self.scalars = connection.scalars
         self.outbox: list[tuple[str, str, Message]] = []
         self.to_wake: set[Duty] = set()
-        self.follow_ups: list[Callable[[Transaction], object]] = []
+        self.follow_ups: list[Work] = []
         self.tallies = Tallies()
         self._connection = connection
 
@@ -61,7 +62,7 @@ class Transaction:
     def wake(self, *duties: Duty) -> None:
         self.to_wake.update(duties)
 
-    def then(self, work: "Callable[[Transaction], object]") -> None:
+    def then(self, work: Work) -> None:
         """Do `work` in its own transaction after this one. A crash may skip it, so something must cover for that."""
         self.follow_ups.append(work)
 
@@ -122,11 +123,8 @@ class Transaction:
         """Map the first column of a result to its second."""
         return {row[0]: row[1] for row in self.execute(statement)}
 
-    def insert(self, table: Table, columns: Sequence[str], rows: bulk.Rows) -> None:
-        bulk.insert(self._connection, table, columns, rows)
-
-    def add_up(self, table: Table, rows: Sequence[Mapping[str, object]]) -> None:
-        bulk.add_up(self._connection, table, rows)
+    def insert(self, table: Table, columns: Sequence[str], rows: bulk.Rows, *, adding: str | None = None) -> None:
+        bulk.insert(self._connection, table, columns, rows, adding)
 
     def insert_records(self, table: Table, records: Sequence[msgspec.Struct]) -> None:
         if records:

@@ -27,7 +27,7 @@ class Listener(ABC):
 
     @abstractmethod
     def listen(self, subscriber: Subscriber) -> None:
-        """Receive and handle one batch, waiting no longer than `POLL_SECONDS` for it."""
+        """Receive and handle one batch, waiting a second at most for it."""
 
     @property
     def is_connected(self) -> bool:

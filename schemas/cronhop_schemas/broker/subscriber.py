@@ -117,9 +117,11 @@ class Subscriber:
             self._connection.kombu.heartbeat_check()
 
     def acknowledge(self, deliveries: list[Delivery]) -> None:
+        """They must be all that `receive` has given since the last time."""
         with self._connection.guarded():
-            for delivery in deliveries:
-                self._channel.basic_ack(delivery.tag)
+            # One acknowledgement stands for all before it, except on the memory transport.
+            for delivery in deliveries[-1:] if self._connection.is_amqp else deliveries:
+                self._channel.basic_ack(delivery.tag, multiple=True)
 
     def close(self) -> None:
         if not self._connection.is_amqp:

@@ -1,0 +1,92 @@
+import os
+import random
+import time
+
+import pytest
+
+from cronhop_executor.logs import LogStore, RunLog
+from cronhop_schemas import limits
+
+
+@pytest.fixture
+def store(tmp_path):
+    return LogStore(tmp_path, max_bytes=limits.MB, keep_seconds=3600)
+
+
+def logged(store, run_id, *writes, owner="me"):
+    log = RunLog(store, run_id, owner)
+    for data in writes:
+        log.write(data)
+    return log.close()
+
+
+def test_a_run_that_logs_nothing_has_no_log(store, tmp_path):
+    assert (logged(store, 1, b""), list(tmp_path.iterdir()), store.read(1, "me", 0)) == (None, [], (b"", None))
+
+
+@pytest.mark.parametrize("cap", [100, 10_000])
+def test_a_log_is_capped_and_keeps_its_tail(store, cap):
+    store.max_bytes = cap
+    tail = logged(store, 1, *(b"line %d\n" % number for number in range(10_000)))
+    assert (tail.endswith("line 9999\n"), len(tail)) == (True, limits.LOG_TAIL_BYTES)
+    assert store.read(1, "me", cap)[0] == f"\n[cut: the log reached its limit of {cap:,} bytes]\n".encode()
+
+
+def test_short_logs_share_a_file_and_a_long_one_has_its_own(store, tmp_path, monkeypatch):
+    monkeypatch.setattr(time, "time", lambda: 7200)
+    for run_id in range(100):
+        logged(store, run_id, b"short\n")
+    logged(store, 100, b"long\n", b"." * 5000)
+    assert sorted(file.name for file in tmp_path.glob("*/*")) == ["100-me.log", "me.2.log"]
+    assert (tmp_path / "0/100-me.log").read_bytes() == b"long\n" + b"." * 5000
+
+
+def test_any_bytes_of_interleaved_runs_are_read_back_at_every_moment(store):
+    dice = random.Random(1)
+    pieces = [
+        b"\n",
+        b"\r",
+        b"\\",
+        b"n",
+        b"\\n",
+        b"\\x41",
+        b"\n1:",
+        b"\n11>",
+        b"\n1+",
+        b"\0\xff",
+        "门".encode(),
+        b"." * 700,
+    ]
+    logs = {run_id: (RunLog(store, run_id, "me"), bytearray()) for run_id in (1, 11, 111)}
+    for _ in range(300):
+        log, written = logs[run_id := dice.choice(list(logs))]
+        log.write(data := b"".join(dice.choices(pieces, k=2)))
+        written += data
+        offset = dice.randrange(len(written) + 2)
+        assert store.read(run_id, "me", offset) == (written[offset:], len(written))
+    assert all(len(log.close()) > 5000 for log, _ in logs.values())
+
+
+def test_a_write_that_was_cut_short_spoils_no_other_log(store):
+    logged(store, 1, b"one\n")
+    os.truncate(shared := store.shared_path(1, "me"), os.path.getsize(shared) - 1)  # noqa: PTH202
+    logged(store, 2, b"two\n")
+    assert [store.read(run_id, "me", 0)[0] for run_id in (1, 2)] == [b"one", b"two\n"]
+
+
+@pytest.mark.parametrize("first", [b"old", b"old" * 2000])
+@pytest.mark.parametrize("second", [b"new", b"new" * 1500])
+def test_a_repeated_run_id_gets_its_latest_log(store, first, second):
+    logged(store, 1, b"old", first), logged(store, 1, second), logged(store, 1, b"other", owner="sibling")
+    assert store.read(1, "me", 0)[0] == second
+
+
+def test_logs_expire_although_their_executor_logs_on(store, tmp_path, monkeypatch):
+    with monkeypatch.context() as earlier:
+        earlier.setattr(time, "time", lambda: 0)
+        logged(store, 1, b"short"), logged(store, 2, b"long" * 2000)
+    for file in tmp_path.glob("*/*"):
+        os.utime(file, (0, 0))
+    logged(store, 3, b"short"), logged(store, 4, b"long" * 2000)
+    store.expire()
+    assert [store.read(run_id, "me", 0)[1] for run_id in (1, 2, 3, 4)] == [None, None, 5, 8000]
