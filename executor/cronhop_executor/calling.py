@@ -138,12 +138,14 @@ def _as_text(value: object) -> str:
 def _explain(error: BaseException) -> str:
     if isinstance(error, Failure):
         return _as_text(error)
-    frames = [frame for frame in traceback.extract_tb(error.__traceback__) if not frame.filename.startswith(_PLUMBING)]
-    if isinstance(error, Cancelled) and not frames:
-        return ""
     with suppress(BaseException):  # an exception with a `__getattr__` of its own can break this
-        report = traceback.TracebackException.from_exception(error)
-        report.stack[:] = frames
-        return "".join(report.format()).rstrip()
+        report = traceback.TracebackException.from_exception(error, lookup_lines=False)
+        report.stack[:] = _own(report.stack)
+        return "" if isinstance(error, Cancelled) and not report.stack else "".join(report.format()).rstrip()
+    frames = _own(traceback.extract_tb(error.__traceback__))
     stack = "".join(traceback.format_list(frames))
     return f"Traceback (most recent call last):\n{stack}{type(error).__name__}: {_as_text(error)}"
+
+
+def _own(stack: traceback.StackSummary) -> list[traceback.FrameSummary]:
+    return [frame for frame in stack if not frame.filename.startswith(_PLUMBING)]

@@ -12,8 +12,6 @@ from cronhop_schemas.times import to_datetime
 GRACE_SECONDS = 1.0
 """How long a handler has between seeing `cancelled` and being stopped by force."""
 
-_cancellations = threading.RLock()
-
 
 class Cancelled(BaseException):
     """Raised inside a handler whose run was killed or timed out. `except Exception` lets it through."""
@@ -26,11 +24,11 @@ class Failure(Exception):
 class Run:
     """One attempt at one shard of one fire."""
 
-    __slots__ = ("_callbacks", "_cancelled", "order")
+    __slots__ = ("_callbacks", "_cancelled", "_lock", "order")
 
     def __init__(self, order: Order) -> None:
         self.order = order
-        self._cancelled = False
+        self._cancelled, self._lock = False, threading.RLock()
         self._callbacks: list[Callable[[], object]] = []
 
     @property
@@ -85,18 +83,18 @@ class Run:
     @contextmanager
     def on_cancel(self, callback: Callable[[], object]) -> Iterator[None]:
         """Within the block, have a quick `callback` called from another thread when the run is cancelled."""
-        with _cancellations:
+        with self._lock:
             self._callbacks.append(callback)
             if self._cancelled:
                 callback()
         try:
             yield
         finally:
-            with _cancellations:
+            with self._lock:
                 self._callbacks.remove(callback)
 
     def cancel(self) -> None:
-        with _cancellations:
+        with self._lock:
             self._cancelled = True
             for callback in self._callbacks:
                 try:

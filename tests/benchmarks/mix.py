@@ -11,8 +11,8 @@ from cronhop_schemas.times import zone_names
 from tests.benchmarks.measuring import Usage, drain, instant, lags, read_starts, sleep_until
 
 _FIRES_A_MINUTE = 4
-_WARM_UP = 17
-"""Until the first runs have failed, and their retries are due."""
+_WARM_UP = 15
+"""Until every job has fired once."""
 
 
 def _jobs(dice, count, handler, window):
@@ -22,7 +22,13 @@ def _jobs(dice, count, handler, window):
         offset = dice.randrange(60)
         seconds = sorted((offset + 15 * fire + dice.randrange(5)) % 60 for fire in range(_FIRES_A_MINUTE))
         cron = f"{','.join(map(str, seconds))} * * {dice.choice(['? * *', '* * ?', '? * SUN-SAT', '1-31 * ?'])}"
-        job = {"name": f"job-{number}", "handler": handler, "params": f"shop={number}", "retries": 2}
+        job = {
+            "name": f"job-{number}",
+            "handler": handler,
+            "params": f"shop={number}",
+            "retries": 2,
+            "retry_delay": "3s",
+        }
         job |= {"timeout": "1m", "route": dice.choice(["round_robin", "random", "consistent_hash", "first"])}
         if dice.random() < 0.05:
             yield job | {"name": f"child-{number}"}

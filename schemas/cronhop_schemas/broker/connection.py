@@ -5,7 +5,7 @@ import socket
 import ssl
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from typing import Any
 from weakref import WeakSet
 
@@ -14,6 +14,7 @@ import amqp.method_framing
 import kombu
 
 from cronhop_schemas.broker.address import Broker, Node
+from cronhop_schemas.broker.sockets import read_ahead
 from cronhop_schemas.errors import Refused, Unavailable
 
 TIMEOUT = 5.0
@@ -68,7 +69,16 @@ class Connection:
         sock = self.kombu.connection.sock
         sock.settimeout(TIMEOUT)
         _sockets.add(sock)
+        read_ahead(self.kombu.connection.transport)
         return self.kombu
+
+    def drain(self, timeout: float, more: Callable[[], bool] = lambda: False) -> None:
+        """Handle one event, and further ones while `more` says so. Each is waited for up to `timeout`."""
+        link = self.kombu.connection if self.is_amqp else self.kombu
+        with suppress(TimeoutError), link.transport.having_timeout(timeout) if self.is_amqp else nullcontext():
+            link.drain_events(timeout=timeout)
+            while more():
+                link.drain_events(timeout=timeout)
 
     @contextmanager
     def guarded(self) -> Iterator[None]:

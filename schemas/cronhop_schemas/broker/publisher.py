@@ -3,12 +3,15 @@
 import threading
 import time
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import nullcontext
 from typing import NamedTuple
+
+from amqp.spec import Basic
 
 from cronhop_schemas import wire
 from cronhop_schemas.broker.address import Broker
 from cronhop_schemas.broker.connection import TIMEOUT, Connection
+from cronhop_schemas.broker.sockets import writing_together
 from cronhop_schemas.errors import Unavailable
 from cronhop_schemas.messages import Message
 
@@ -90,27 +93,34 @@ class _Link:
 
     def send(self, letters: Sequence[Letter], bodies: list[bytes]) -> list[Letter]:
         self._await_confirms()
-        channel = self.connection.channel
         self._returned = set()
-        with self.connection.guarded():
+        link = self.connection
+        with link.guarded(), writing_together(link.kombu.connection.transport) if link.is_amqp else nullcontext():
             for letter, body in zip(letters, bodies, strict=True):
-                properties: dict[str, object] = {"delivery_mode": 2 if letter.durable else 1}
-                if letter.expires is not None:
-                    properties["expiration"] = str(int(letter.expires * 1000))
-                if self.connection.is_amqp:
-                    self._sent += 1
-                    self._unconfirmed.add(self._sent)
-                message = channel.prepare_message(body, content_type="application/x-msgpack", properties=properties)
-                channel.basic_publish(message, exchange=letter.exchange, routing_key=letter.key, mandatory=True)
+                self._publish(letter, body)
         self._await_confirms()
         return [letter for letter in letters if (letter.exchange, letter.key) in self._returned]
 
+    def _publish(self, letter: Letter, body: bytes) -> None:
+        channel = self.connection.channel
+        properties: dict[str, object] = {"delivery_mode": 2 if letter.durable else 1}
+        if letter.expires is not None:
+            properties["expiration"] = str(int(letter.expires * 1000))
+        message = channel.prepare_message(body, content_type="application/x-msgpack", properties=properties)
+        if self.connection.is_amqp:
+            self._sent += 1
+            self._unconfirmed.add(self._sent)
+            # This is `basic_publish`, without its look at the socket before each message.
+            channel.send_method(Basic.Publish, "Bssbb", (0, letter.exchange, letter.key, True, False), message)
+        else:
+            channel.basic_publish(message, exchange=letter.exchange, routing_key=letter.key, mandatory=True)
+
     def _await_confirms(self) -> None:
+        if not self._unconfirmed:
+            return
         deadline = time.monotonic() + TIMEOUT
         with self.connection.guarded():
-            while self._unconfirmed and (left := deadline - time.monotonic()) > 0:
-                with suppress(TimeoutError):
-                    self.connection.kombu.drain_events(timeout=left)
+            self.connection.drain(TIMEOUT, lambda: bool(self._unconfirmed) and time.monotonic() < deadline)
             if self._unconfirmed and not self._is_blocked:
                 raise TimeoutError("it did not confirm in time")
         if self._unconfirmed:

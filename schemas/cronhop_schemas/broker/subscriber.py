@@ -99,12 +99,15 @@ class Subscriber:
         """Wait for one delivery, then take up to `most` that come right behind it."""
         if self._connection.is_amqp and time.monotonic() >= self._repair_at:
             self._repair()
+
+        def has_room() -> bool:
+            return 0 < len(self._received) < most and sum(len(each.body) for each in self._received) < _BATCH_BYTES
+
         with self._connection.guarded():
-            with suppress(TimeoutError):
-                if not self._received:
-                    self._connection.kombu.drain_events(timeout=timeout)
-                while 0 < len(self._received) < most and sum(len(each.body) for each in self._received) < _BATCH_BYTES:
-                    self._connection.kombu.drain_events(timeout=0.001)
+            if not self._received:
+                self._connection.drain(timeout)
+            if has_room():
+                self._connection.drain(0.001, has_room)
             self._connection.kombu.heartbeat_check()
         received, self._received = self._received, []
         return received
@@ -112,8 +115,7 @@ class Subscriber:
     def keep_alive(self) -> None:
         """Answer the broker's heartbeats, and keep what arrives meanwhile for `receive`."""
         with self._connection.guarded():
-            with suppress(TimeoutError):
-                self._connection.kombu.drain_events(timeout=0.001)
+            self._connection.drain(0.001)
             self._connection.kombu.heartbeat_check()
 
     def acknowledge(self, deliveries: list[Delivery]) -> None:

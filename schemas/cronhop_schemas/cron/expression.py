@@ -40,8 +40,8 @@ class Cron:
 
     def first_from(self, wall: int) -> int | None:
         today, second = divmod(wall, _DAY)
-        passed = self._times_before(second)
-        day = self._first_day(today if passed < self._times_before(_DAY) else today + 1)
+        passed, in_a_day = self._times_before(second), len(self.hours) * len(self.minutes) * len(self.seconds)
+        day = self._first_day(today if passed < in_a_day else today + 1)
         return None if day is None else day * _DAY + self._time_of_day(passed if day == today else 0)
 
     def count(self, start: int, end: int) -> int:
@@ -103,6 +103,7 @@ def _parse(text: str) -> Cron:
     )
 
 
+@lru_cache(maxsize=4096)
 def _day_rules(day: str, months: tuple[int, ...], weekday: str, quartz: bool) -> tuple[DayRule, ...]:
     if quartz:
         _refuse_ambiguous_days(day, weekday)

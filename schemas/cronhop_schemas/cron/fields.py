@@ -5,6 +5,7 @@ croniter's own expansion is not used: it reads `9-9` as every hour, refuses `/20
 
 import re
 from dataclasses import dataclass
+from functools import lru_cache
 
 from cronhop_schemas.errors import Invalid, quoted
 
@@ -13,7 +14,7 @@ _WEEKDAYS = ("SUN", "MON", "TUE", "WED", "THU", "FRI", "SAT")
 _MONTHS = ("JAN", "FEB", "MAR", "APR", "MAY", "JUN", "JUL", "AUG", "SEP", "OCT", "NOV", "DEC")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Field:
     title: str
     low: int
@@ -30,7 +31,7 @@ class Field:
 
     def expand(self, text: str, *, quartz: bool) -> tuple[int, ...]:
         """The sorted values of a list of numbers, names, ranges and steps."""
-        return tuple(sorted({value for item in text.split(",") for value in self._expand_item(item, quartz)}))
+        return _expand(self, text, quartz)
 
     def _expand_item(self, item: str, quartz: bool) -> list[int]:
         match = _ITEM.fullmatch(item)
@@ -55,6 +56,12 @@ class Field:
         if not quartz or self is YEAR:
             raise Invalid(f"the {self.title} range {first}-{last} runs backward")
         return [*range(first, self.high + 1), *range(self.low, last + 1)]
+
+
+@lru_cache(maxsize=4096)
+def _expand(field: Field, text: str, quartz: bool) -> tuple[int, ...]:
+    """Expressions that differ still share most of their fields."""
+    return tuple(sorted({value for item in text.split(",") for value in field._expand_item(item, quartz)}))
 
 
 SECOND = Field("second", 0, 59)

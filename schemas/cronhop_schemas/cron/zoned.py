@@ -27,7 +27,7 @@ class _Stretch(NamedTuple):
     previous_offset: int
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, slots=True)
 class ZonedCron:
     cron: Cron
     zone: ZoneInfo
