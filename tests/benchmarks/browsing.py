@@ -66,7 +66,8 @@ def _paths(app):
     ]
     lists = [f"/runs{each}" for each in filters] + [
         "/jobs",
-        "/jobs?search=job-499",
+        "/jobs?search=invoices",  # all of them
+        "/jobs?search=nowhere",
         "/jobs?status=failing",
         "/jobs?status=paused",
         f"/jobs?app={app}",

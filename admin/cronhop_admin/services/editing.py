@@ -10,8 +10,8 @@ from cronhop_admin.scheduler import rescheduling
 from cronhop_admin.services import audit, definitions
 from cronhop_admin.services.access import Actor
 from cronhop_admin.services.apps import find_app
-from cronhop_admin.services.family import app_of, job_ids
-from cronhop_admin.services.jobs import JobDetails, find_job, get_job, list_scripts, of_app
+from cronhop_admin.services.family import app_of, job_ids, of_app
+from cronhop_admin.services.jobs import JobDetails, find_job, get_job, list_scripts
 from cronhop_admin.services.paging import Filter
 from cronhop_admin.services.scripts import ScriptVersion
 from cronhop_admin.store.records import read_jobs

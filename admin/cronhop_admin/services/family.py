@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterator, Mapping
 from graphlib import CycleError, TopologicalSorter
 
-from sqlalchemy import delete, select
+from sqlalchemy import ColumnElement, delete, select
 
 from cronhop_admin.services.access import Actor
 from cronhop_admin.store.tables import children, jobs
@@ -23,6 +23,11 @@ def app_of(job: str) -> str:
 
 def child_names(job: str, definition: JobDefinition) -> list[str]:
     return list(dict.fromkeys("/".join(names.split_job(child, app_of(job))) for child in definition.children))
+
+
+def of_app(app: str) -> ColumnElement[bool]:
+    """An app's jobs, as a range of the index on names. `0` is the character after `/`."""
+    return (jobs.c.name > f"{app}/") & (jobs.c.name < f"{app}0")
 
 
 def job_ids(tx: Transaction, wanted: Collection[str], *, deleted_too: bool = False) -> dict[str, int]:

@@ -1,18 +1,21 @@
 """Looking at jobs."""
 
+from collections import Counter
+from collections.abc import Iterator
 from datetime import datetime
-from typing import Literal
+from itertools import islice
+from typing import Literal, get_args
 
-import msgspec
 from msgspec import Struct
 from msgspec.structs import astuple, replace
 from sqlalchemy import ColumnElement, func, select, union_all
 
 from cronhop_admin.services.access import Actor, Role
 from cronhop_admin.services.apps import find_app
-from cronhop_admin.services.family import app_of, job_ids, relatives
+from cronhop_admin.services.family import app_of, job_ids, of_app, relatives
 from cronhop_admin.services.paging import Filter, Page, PageQuery, page_of
 from cronhop_admin.services.scripts import ScriptVersion, script_versions
+from cronhop_admin.services.searching import search
 from cronhop_admin.store.records import Job, by_index, problem_job_ids, read_census, read_jobs, read_scripts
 from cronhop_admin.store.tables import jobs, runs
 from cronhop_admin.store.transaction import Transaction
@@ -72,46 +75,53 @@ def find_job(
 
 
 def list_jobs(tx: Transaction, actor: Actor, query: JobQuery) -> Page[JobView]:
-    found = select(jobs.c.id).where(*_matching(tx, actor, query), jobs.c.name > (query.cursor or ""))
-    found = found.where(_has_status(tx, query.status)) if query.status else found
-    ids = tx.scalars(found.order_by(jobs.c.name).limit(query.limit + 1)).all()
-    return page_of(job_views(tx, list(ids)), query, lambda view: view.job)
+    if query.search:
+        found = (job_id for job_id, statuses in _search(tx, actor, query, query.cursor) if query.status in statuses)
+        ids = list(islice(found, query.limit + 1))
+    else:
+        listed = select(jobs.c.id).where(*_matching(tx, actor, query), jobs.c.name > (query.cursor or ""))
+        listed = listed.where(_has_status(tx, query.status)) if query.status else listed
+        ids = list(tx.scalars(listed.order_by(jobs.c.name).limit(query.limit + 1)))
+    return page_of(job_views(tx, ids), query, lambda view: view.job)
 
 
 def count_jobs(tx: Transaction, actor: Actor, query: JobQuery) -> dict[Status | None, int]:
-    """How many jobs match, in all and with each status. Only a search has to look at every job."""
-    counted = select(func.count()).select_from(jobs).where(*_matching(tx, actor, query))
+    """How many jobs match, in all and with each status."""
     if query.search:
-        total, enabled = tx.execute(counted.add_columns(func.count(func.nullif(jobs.c.paused, True)))).one()
-    else:
-        census, app_ids = read_census(tx), [find_app(tx, actor, query.app).id] if query.app else actor.apps(tx)
-        total, enabled = (sum(census[app_id, name] for app_id in app_ids) for name in ("jobs", "enabled"))
+        kinds = Counter(statuses for _, statuses in _search(tx, actor, query))
+        return {each: sum(kinds[kind] for kind in kinds if each in kind) for each in (None, *get_args(Status))}
+    census, app_ids = read_census(tx), _apps(tx, actor, query.app)
+    total, enabled = (sum(census[app_id, name] for app_id in app_ids) for name in ("jobs", "enabled"))
+    counted = select(func.count()).select_from(jobs).where(*_matching(tx, actor, query))
     failing = tx.scalar(counted.where(_has_status(tx, "failing"))) or 0
     return {None: total, "enabled": enabled, "paused": total - enabled, "failing": failing}
 
 
+def _search(
+    tx: Transaction, actor: Actor, query: JobQuery, after: str | None = None
+) -> Iterator[tuple[int, tuple[Status | None, ...]]]:
+    """Each job that is found, and the status filters that it passes."""
+    failing = _failing_ids(tx)
+    for job_id, paused in search(tx, _apps(tx, actor, query.app), query.search or "", after or ""):
+        yield job_id, (None, "paused" if paused else "enabled", "failing" if job_id in failing else None)
+
+
+def _apps(tx: Transaction, actor: Actor, only: str | None) -> dict[int, str]:
+    return dict([find_app(tx, actor, only)]) if only else actor.apps(tx)
+
+
 def _has_status(tx: Transaction, status: Status) -> ColumnElement[bool]:
-    if status != "failing":
-        return jobs.c.paused == (status == "paused")
+    return tx.among(jobs.c.id, _failing_ids(tx)) if status == "failing" else jobs.c.paused == (status == "paused")
+
+
+def _failing_ids(tx: Transaction) -> set[int]:
     failing = by_index(select(jobs.c.id), jobs, "jobs_by_failures").where(jobs.c.failures > 0)
-    return tx.among(jobs.c.id, [*tx.gather(int, failing), *problem_job_ids(tx)])
-
-
-def of_app(app: str) -> ColumnElement[bool]:
-    """An app's jobs, as a range of the index on names. `0` is the character after `/`."""
-    return (jobs.c.name > f"{app}/") & (jobs.c.name < f"{app}0")
+    return {*tx.gather(int, failing), *problem_job_ids(tx)}
 
 
 def _matching(tx: Transaction, actor: Actor, query: JobQuery) -> list[ColumnElement[bool]]:
     conditions = [~jobs.c.deleted, actor.sees(tx, jobs.c.app_id)]
-    if query.app:
-        conditions.append(of_app(find_app(tx, actor, query.app).name))
-    if query.search:
-        words = query.search.strip().lower()
-        escaped = msgspec.json.encode(words).decode()[1:-1]
-        has_words = func.lower(jobs.c.definition).contains(escaped, autoescape=True)
-        conditions.append(func.lower(jobs.c.name).contains(words, autoescape=True) | has_words)
-    return conditions
+    return [*conditions, of_app(find_app(tx, actor, query.app).name)] if query.app else conditions
 
 
 def get_job(tx: Transaction, actor: Actor, name: str) -> JobDetails:
@@ -167,7 +177,7 @@ def list_scripts(tx: Transaction, actor: Actor, name: str) -> list[ScriptVersion
 
 def export(tx: Transaction, actor: Actor, query: ExportQuery) -> list[AppJobs]:
     """Job file documents that, applied, change nothing."""
-    wanted = dict([find_app(tx, actor, query.app)]) if query.app else actor.apps(tx)
+    wanted = _apps(tx, actor, query.app)
     ids = tx.scalars(select(jobs.c.id).where(tx.among(jobs.c.app_id, wanted.keys()), ~jobs.c.deleted)).all()
     found = sorted(read_jobs(tx, ids).values(), key=lambda job: job.row.name)
     documents, sources = {app: AppJobs(app) for app in sorted(wanted.values())}, read_scripts(tx, found)

@@ -216,7 +216,7 @@ def read_apps(tx: Transaction, *conditions: ColumnElement[bool]) -> list[App]:
 
 
 def read_census(tx: Transaction) -> Counter[tuple[int, str]]:
-    """By app id, the number of `jobs` and of those that are `enabled`."""
+    """By app id, the number of `jobs` and of those that are `enabled`, and their `stamp`."""
     counts = select(tallies.c.app_id, tallies.c.name, tallies.c.total).where(tallies.c.span == CENSUS)
     return Counter({(app_id, name): total for app_id, name, total in tx.execute(counts)})
 

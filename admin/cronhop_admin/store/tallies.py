@@ -1,5 +1,6 @@
 """Counts outcomes, start lags and jobs. Charts, metrics and totals read these, and never scan a table."""
 
+import random
 from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterable
@@ -10,7 +11,7 @@ from cronhop_schemas.times import DAY, HOUR, MINUTE
 ALL_TIME = 0
 """The span of the counters that metrics show, which never go down."""
 CENSUS = -1
-"""The span of the counts of each app's `jobs`, and of those that are `enabled`."""
+"""The span of the counts of each app's `jobs`, and of those that are `enabled`. Its `stamp` changes with them."""
 FRESH = -2
 """The span that transactions count into, by minute. Readers add it to theirs, until it is moved to all the others."""
 KEPT = {MINUTE: 2 * HOUR, HOUR: 2 * DAY}
@@ -28,7 +29,10 @@ class Tallies:
         self._changes: Counter[tuple[int, int, int, str]] = Counter()
 
     def count_job(self, app_id: int, name: Literal["jobs", "enabled"], change: int) -> None:
+        """For every edit or pause of a job, even if the change is 0."""
         self._changes[CENSUS, 0, app_id, name] += change
+        # Not a count, which a restored database could reach again with other jobs.
+        self._changes[CENSUS, 0, app_id, "stamp"] = random.getrandbits(30) + 1
 
     def count(self, app_id: int, name: str, at: int, amount: int = 1) -> None:
         self._counts[app_id, name, at - at % MINUTE] += amount

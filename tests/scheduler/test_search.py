@@ -1,0 +1,55 @@
+"""A search looks through a copy of the jobs, which must never be out of date."""
+
+import pytest
+
+from cronhop_admin.services import definitions, jobs
+from cronhop_admin.services.access import Actor
+
+
+def found(world, words, **query):
+    return [job.job for job in world.serve(jobs.list_jobs, jobs.JobQuery(search=words, **query)).items]
+
+
+def counts(world, words):
+    return list(world.serve(jobs.count_jobs, jobs.JobQuery(search=words)).values())
+
+
+def test_it_follows_every_change(world):
+    job = {"name": "job", "handler": "failing", "description": "Sends invoices", "pause_after_failures": 1}
+    assert found(world, "invoice") == []
+    world.apply(job)
+    assert (found(world, " INVOICE "), counts(world, "invoice")) == (["app/job"], [1, 1, 0, 0])
+    world.apply(job | {"description": "Sends reports", "at": "2030-01-07T12:00:01Z"})
+    assert (found(world, "invoice"), found(world, "report")) == ([], ["app/job"])
+    world.executor("a")
+    world.advance(2)
+    assert counts(world, "report") == [1, 0, 1, 1]
+    statuses = [found(world, "report", status=status) for status in ("enabled", "paused", "failing")]
+    assert statuses == [[], ["app/job"], ["app/job"]]
+    world.serve(definitions.delete_job, "app/job")
+    assert found(world, "report") == []
+    world.apply(job)
+    assert found(world, "invoice") == ["app/job"]
+
+
+def test_it_finds_any_text_anywhere_in_a_definition(world):
+    texts = ['say "hi"', "100%_", "c:\\temp", "ÉCOLE", "发票", "two\nlines"]
+    for padding in (0, 940, 5000):
+        world.apply(
+            *({"name": f"j{n}", "handler": "x", "params": "." * padding + text} for n, text in enumerate(texts))
+        )
+        assert [found(world, text.lower()) for text in texts] == [[f"app/j{n}"] for n in range(len(texts))]
+        assert found(world, "1%0") == []
+
+
+@pytest.mark.parametrize("params", ["", "." * 2000], ids=["short", "long"])
+def test_it_pages_in_the_order_of_the_list_and_keeps_to_the_visible_apps(world, params):
+    for app in ("a", "a-b", "a_b"):
+        world.apply(*({"name": name, "handler": "quick", "params": params} for name in ("Z", "b", "é")), app=app)
+    paged, cursor = [], None
+    while page := found(world, "quick", limit=2, cursor=cursor):
+        paged, cursor = paged + page, page[-1]
+    assert (len(paged), paged) == (9, found(world, None))
+    assert found(world, "quick", app="a") == ["a/Z", "a/b", "a/é"]
+    seen = world.do(jobs.list_jobs, Actor("reader", frozenset(["viewer:a_b"])), jobs.JobQuery(search="/b"))
+    assert [job.job for job in seen.items] == ["a_b/b"]
