@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection, Mapping
 
-from sqlalchemy import Row, delete, select
+from sqlalchemy import delete, func, select
 
 from cronhop_admin.scheduler.endings import declare_lost, end_unstarted
 from cronhop_admin.scheduler.stops import REASONS, deadline_wait, send_kills
@@ -13,14 +13,20 @@ from cronhop_admin.store.tables import runs
 from cronhop_admin.store.transaction import Transaction
 from cronhop_schemas.messages import Heartbeat
 
-Grants = list[Row[int, str, int]]
+Grants = list[tuple[int, str, int]]
 """Each run's id, executor and claim."""
 
 
-def read_grants(tx: Transaction, app: App, executors: Collection[str]) -> Grants:
-    granted = select(runs.c.id, runs.c.executor, runs.c.claim)
-    granted = granted.where(runs.c.state == "running", runs.c.app_id == app.id, tx.among(runs.c.executor, executors))
-    return list(tx.execute(by_index(granted, runs, "runs_by_turn"))) if executors else []
+def read_grants(tx: Transaction, executors: Collection[tuple[int, str]]) -> dict[int, Grants]:
+    """By app id. This looks at every running run, so it is best done for many executors at once."""
+    granted = select(func.json_array(runs.c.app_id, runs.c.id, runs.c.executor, runs.c.claim))
+    granted = granted.where(runs.c.state == "running", tx.among(runs.c.executor, {name for _, name in executors}))
+    by_app: dict[int, Grants] = defaultdict(list)
+    found = tx.gather(tuple[int, int, str, int], by_index(granted, runs, "runs_by_turn")) if executors else []
+    for app_id, run_id, name, claim in found:
+        if (app_id, name) in executors:
+            by_app[app_id].append((run_id, name, claim))
+    return by_app
 
 
 def reconcile(tx: Transaction, app: App, heartbeats: Mapping[str, Heartbeat], granted: Grants) -> None:
@@ -47,7 +53,8 @@ def reconcile(tx: Transaction, app: App, heartbeats: Mapping[str, Heartbeat], gr
 
 def settle_estate(tx: Transaction, app: App, executors: Collection[str], held: set[int] | None, reason: str) -> None:
     """End the grants of executors that are gone. Without a list of `held` runs, any of them may have started."""
-    locked, found = lock_runs(tx, [run_id for run_id, _, _ in read_grants(tx, app, executors)])
+    grants = read_grants(tx, {(app.id, name) for name in executors})[app.id]
+    locked, found = lock_runs(tx, [run_id for run_id, _, _ in grants])
     granted = [run for run in found if run.state == "running" and run.executor in executors]
     _take_back(tx, locked, [run for run in granted if held is not None and run.id not in held])
     declare_lost(tx, locked, [run for run in granted if held is None or run.id in held], reason)

@@ -2,13 +2,14 @@
 
 import logging
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
 from sqlalchemy import delete, select
 
 from cronhop_admin.scheduler.grants import decide_claims
+from cronhop_admin.scheduler.holdings import read_grants
 from cronhop_admin.scheduler.monitor import record_ticks
 from cronhop_admin.scheduler.registry import record_heartbeats
 from cronhop_admin.scheduler.results import record_reports
@@ -24,15 +25,17 @@ from cronhop_schemas.messages import Claim, Goodbye, Heartbeat, Report, Tick
 log = logging.getLogger("cronhop")
 
 _MESSAGES_PER_BATCH = 256
+_RUNS_PER_TRANSACTION = 3 * limits.BATCH
 _BAD_MESSAGES_KEPT = 100
 
 
 def _record_heartbeats_and_ticks(tx: Transaction, messages: list[tuple[App, Heartbeat | Tick]]) -> None:
     """Each app has transactions of its own, which keeps the lock order."""
+    granted = read_grants(tx, {(app.id, each.executor) for app, each in messages if isinstance(each, Heartbeat)})
     for app in dict(messages):
         own = [message for sender, message in messages if sender == app]
         if heartbeats := [message for message in own if isinstance(message, Heartbeat)]:
-            tx.then(partial(record_heartbeats, app=app, heartbeats=heartbeats))
+            tx.then(partial(record_heartbeats, app=app, heartbeats=heartbeats, granted=granted[app.id]))
         if ticks := [message for message in own if isinstance(message, Tick)]:
             tx.then(partial(record_ticks, app=app, ticks=ticks))
 
@@ -68,10 +71,23 @@ def handle(database: Database, inbound: names.Inbound, bodies: list[tuple[App, b
                 for each in batch:
                     attempt([each])
 
-    if good:
-        attempt(good)
+    for batch in _batches(good):
+        attempt(batch)
     for app, refused in bad.items():
         database.transact(partial(_set_aside, app=app, inbound=inbound, bad=refused))
+
+
+def _batches(received: list[tuple[App, Any, bytes]]) -> Iterator[list[tuple[App, Any, bytes]]]:
+    """A longer transaction would be no cheaper, and would keep the other workers from its jobs."""
+    batch, size = [], 0
+    for each in received:
+        batch.append(each)
+        size += len(getattr(each[1], "runs", ())) + len(getattr(each[1], "results", ()))
+        if size >= _RUNS_PER_TRANSACTION:
+            yield batch
+            batch, size = [], 0
+    if batch:
+        yield batch
 
 
 def _set_aside(tx: Transaction, app: App, inbound: names.Inbound, bad: list[tuple[bytes, str]]) -> None:

@@ -1,18 +1,18 @@
 """Watch: who is online. Only the answer to a roll call brings an executor in, so an old heartbeat revives nobody."""
 
 import logging
-from collections import defaultdict
 from collections.abc import Collection
 from functools import partial
 
 from cronhop_admin.scheduler.backlog import recall
-from cronhop_admin.scheduler.holdings import read_grants, reconcile, settle_estate
+from cronhop_admin.scheduler.holdings import Grants, reconcile, settle_estate
 from cronhop_admin.scheduler.offers import withdraw_offers
 from cronhop_admin.store.records import (
     DOUBT_MS,
     PRESENT,
     App,
     Executor,
+    lock_apps_executors,
     lock_executors,
     read_apps,
     read_executors,
@@ -25,11 +25,10 @@ from cronhop_schemas.messages import Goodbye, Heartbeat, Receipt, RollCall, Welc
 log = logging.getLogger("cronhop")
 
 
-def record_heartbeats(tx: Transaction, app: App, heartbeats: list[Heartbeat]) -> None:
+def record_heartbeats(tx: Transaction, app: App, heartbeats: list[Heartbeat], granted: Grants) -> None:
     now = tx.now
     latest = {each.executor: each for each in sorted(heartbeats, key=lambda each: each.sequence)}
     recent = {name for name, each in latest.items() if now - each.roll_call < tx.settings.evict_after}
-    granted = read_grants(tx, app, latest.keys())  # before the lock, which every claim of the executor needs
     known = _lock_or_add(tx, app, latest.keys(), add=recent)
     accepted, joined = {}, False
     for name, heartbeat in latest.items():
@@ -88,25 +87,22 @@ def dismiss(tx: Transaction, app: App, goodbye: Goodbye) -> None:
 
 def doubt(tx: Transaction, suspects: Collection[tuple[App, str]]) -> None:
     """Call the roll for executors that left an offer or a beat unanswered."""
-    by_app = defaultdict(list)
-    for app, name in suspects:
-        by_app[app].append(name)
-    for app, names in sorted(by_app.items()):
-        for executor in _doubt_since(tx, app, names, tx.now):
-            tx.send(app.name, executor.id, RollCall(tx.now))
+    app_names = dict(app for app, _ in suspects)
+    for executor in _doubt_since(tx, [(app.id, name) for app, name in suspects], tx.now):
+        tx.send(app_names[executor.app_id], executor.id, RollCall(tx.now))
 
 
 def note_returned(tx: Transaction, app_name: str, names: Collection[str], offered: Collection[int]) -> None:
     """The executors' queues are gone: leave them out of routing at once, and offer their runs elsewhere."""
     for app in read_apps(tx, apps.c.name == app_name):
-        _doubt_since(tx, app, names, tx.now - DOUBT_MS)
+        _doubt_since(tx, [(app.id, name) for name in names], tx.now - DOUBT_MS)
         withdraw_offers(tx, app.id, names, also=offered)
 
 
-def _doubt_since(tx: Transaction, app: App, names: Collection[str], since: int) -> list[Executor]:
-    present = [executor for executor in lock_executors(tx, app.id, names).values() if executor.is_present]
+def _doubt_since(tx: Transaction, keys: Collection[tuple[int, str]], since: int) -> list[Executor]:
+    present = [executor for executor in lock_apps_executors(tx, keys).values() if executor.is_present]
     doubted = [executor for executor in present if executor.doubted_at is None or executor.doubted_at > since]
-    tx.update(executors, ("doubted_at",), [(app.id, executor.id, since) for executor in doubted])
+    tx.update(executors, ("doubted_at",), [(executor.app_id, executor.id, since) for executor in doubted])
     return doubted
 
 

@@ -111,7 +111,7 @@ class Transaction:
             return self.fetch(kind, statement)
         joined = func.aggregate_strings(func.left(*statement.selected_columns, _SHORT_ROW), "\n")
         text = self.scalar(statement.with_only_columns(joined, maintain_column_froms=True)) or ""
-        if 4 * len(text) + 4 >= GATHERED_BYTES:
+        if (1 if text.isascii() else 4) * len(text) + 4 >= GATHERED_BYTES:
             return self.fetch(kind, statement)
         rows = text.split("\n")
         if key is not None and (cut := [int(row[1 : row.index(",")]) for row in rows if len(row) == _SHORT_ROW]):
