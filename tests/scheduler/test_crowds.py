@@ -5,7 +5,7 @@ from collections import Counter
 import pytest
 from sqlalchemy import text
 
-from cronhop_admin.scheduler import inbox, offers
+from cronhop_admin.scheduler import dispatcher, inbox, offers
 from cronhop_admin.services import executors, jobs
 from cronhop_admin.store import transaction
 from cronhop_admin.store.records import read_apps, read_jobs
@@ -82,6 +82,36 @@ def test_a_route_that_depends_on_the_moment_is_not_offered_ahead(world):
     world.apply(*crowd(route="lru"))
     world.advance(1)
     assert {run.executor for run in world.runs(planned=True)} == {None}
+
+
+def test_triggers_children_and_a_crowds_retries_need_no_dispatcher(world, monkeypatch):
+    world.executor("a", slots=64)
+    world.apply(
+        *crowd(handler="failing", retries=1, retry_delay="3s"),
+        {"name": "parent", "handler": "quick", "children": ["child"]},
+        {"name": "child", "handler": "quick"},
+    )
+    idle = world.do(dispatcher.dispatch)
+    monkeypatch.setattr(dispatcher, "dispatch", lambda _tx: idle)
+    world.trigger("parent")
+    world.settle()
+    assert world.states("parent") + world.states("child") == ["succeeded"] * 2
+    world.advance(8)
+    assert Counter(start.order.attempt for start in world.starts[2:]) == {1: 50, 2: 50}
+
+
+def test_a_long_batch_of_messages_is_split_and_none_is_left_out(world):
+    world.executor("a")
+    world.apply({"name": "job", "handler": "slow", "overlap": "allow"})
+    running = [world.trigger("job") for _ in range(7)]
+    world.settle()
+    (app,) = world.do(read_apps)
+    unknown = [Result(10**9 + n, "failed", 1, 1) for n in range(BATCH - 1)]
+    reports = [Report("a", run, "a", [Result(run, "succeeded", 1, 1), *unknown]) for run in running]
+    receipts = []
+    world.database.after_commit = lambda tx: receipts.append([n for *_, each in tx.outbox for n in each.numbers])
+    inbox.handle(world.database, "results", [(app, wire.encode(report)) for report in reports])
+    assert (receipts, world.states()) == ([running[:3], running[3:6], running[6:]], ["succeeded"] * 7)
 
 
 def test_an_executor_that_offers_any_handler_gets_all_but_the_built_in_ones(world):

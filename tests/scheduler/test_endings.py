@@ -42,6 +42,18 @@ def test_retries_back_off_hold_the_job_and_keep_the_fires_parameters(world):
     assert (world.starts[4].order.attempt, world.starts[4].order.params) == (1, "")
 
 
+@pytest.mark.parametrize(("delay", "on_a_second"), [(3000, True), (10_000, True), (500, False)])
+def test_a_retry_falls_on_a_whole_second_if_its_wait_allows(world, delay, on_a_second):
+    world.executor("a")
+    world.apply({"name": "job", "handler": "failing", "retries": 1, "retry_delay": f"{delay}ms"})
+    world.advance(0.123)
+    world.trigger("job")
+    world.settle()
+    first, retry = world.runs()
+    assert 0.8 * delay <= retry.due_at - first.finished_at <= 1.2 * delay
+    assert (retry.due_at % 1000 == 0) == on_a_second
+
+
 def test_a_timeout_is_retried(world):
     start(world, timeout="3s", retries=1)
     world.advance(20)

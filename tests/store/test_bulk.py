@@ -38,3 +38,36 @@ def test_an_update_writes_each_value_to_its_own_row_and_no_other(database, seed)
             expected[each].update(zip(columns, values, strict=True))
         assert stored() == expected
         assert sorted(run.id for run in database.read(lambda tx, ids=chosen: read_runs(tx, ids))) == sorted(chosen)
+
+
+TEXTS = [
+    "it's",
+    "''",
+    '"',
+    "\\",
+    "\\'",
+    "\\n",
+    "\n",
+    "\x1a",
+    "%s",
+    "%",
+    "_",
+    "门😀",
+    "') OR ('1'='1",
+    '") OR ("1"="1',
+]
+
+
+def test_texts_stay_texts_in_inserted_rows_and_in_lists(database):
+    new = [
+        Run(job_id=n, app_id=1, origin="manual", scheduled_at=1, turn=1, due_at=1, executor=text)
+        for n, text in enumerate(TEXTS)
+    ]
+    database.transact(lambda tx: create_runs(tx, new))
+
+    def found(texts):
+        listed = select(runs.c.executor).order_by(runs.c.job_id)
+        return database.read(lambda tx: tx.scalars(listed.where(tx.among(runs.c.executor, texts))).all())
+
+    assert found(TEXTS) == TEXTS
+    assert [found([text, "absent"]) for text in TEXTS] == [[text] for text in TEXTS]
