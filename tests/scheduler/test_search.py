@@ -1,8 +1,8 @@
-"""A search looks through a copy of the jobs, which must never be out of date."""
+"""A search looks through an index of the jobs, which must never be out of date."""
 
 import pytest
 
-from cronhop_admin.services import definitions, jobs
+from cronhop_admin.services import definitions, jobs, searching
 from cronhop_admin.services.access import Actor
 
 
@@ -43,13 +43,23 @@ def test_it_finds_any_text_anywhere_in_a_definition(world):
 
 
 @pytest.mark.parametrize("params", ["", "." * 2000], ids=["short", "long"])
-def test_it_pages_in_the_order_of_the_list_and_keeps_to_the_visible_apps(world, params):
+def test_it_looks_in_each_value_and_not_in_the_names_of_fields(world, params):
+    job = {"name": "job", "handler": "ab", "owner": "cd", "retries": 7, "alert_to": ["Ops@example.com"]}
+    world.apply(job | {"params": params})
+    assert [found(world, words) for words in ("app/j", "ab", "7", "ops@")] == [["app/job"]] * 4
+    assert [found(world, words) for words in ("handler", "name", "abcd", ":", "[")] == [[]] * 5
+
+
+@pytest.mark.parametrize("params", ["", "." * 2000], ids=["short", "long"])
+def test_it_pages_in_the_order_of_the_list_and_keeps_to_the_visible_apps(world, params, monkeypatch):
+    monkeypatch.setattr(searching, "_SHELF_JOBS", 2)
     for app in ("a", "a-b", "a_b"):
         world.apply(*({"name": name, "handler": "quick", "params": params} for name in ("Z", "b", "é")), app=app)
     paged, cursor = [], None
     while page := found(world, "quick", limit=2, cursor=cursor):
         paged, cursor = paged + page, page[-1]
     assert (len(paged), paged) == (9, found(world, None))
+    assert counts(world, "quick") == [9, 9, 0, 0]
     assert found(world, "quick", app="a") == ["a/Z", "a/b", "a/é"]
     seen = world.do(jobs.list_jobs, Actor("reader", frozenset(["viewer:a_b"])), jobs.JobQuery(search="/b"))
     assert [job.job for job in seen.items] == ["a_b/b"]

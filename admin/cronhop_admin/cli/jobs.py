@@ -26,7 +26,7 @@ def _status(job: Item) -> str:
 @jobs.command("list")
 @click.option("--app", help="Only this app's.")
 @click.option("--status", type=click.Choice(["enabled", "paused", "failing"]))
-@click.option("--search", metavar="TEXT", help="Only those with this in their name or definition.")
+@click.option("--search", metavar="TEXT", help="Only those with this in their name or a field's value.")
 @list_options()
 def list_jobs(app: str | None, status: str | None, search: str | None, limit: int | None, as_json: bool) -> None:
     """List jobs by name."""

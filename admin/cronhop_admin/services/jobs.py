@@ -1,9 +1,8 @@
 """Looking at jobs."""
 
-from collections import Counter
 from collections.abc import Iterator
 from datetime import datetime
-from itertools import islice
+from itertools import chain, islice
 from typing import Literal, get_args
 
 from msgspec import Struct
@@ -15,7 +14,7 @@ from cronhop_admin.services.apps import find_app
 from cronhop_admin.services.family import app_of, job_ids, of_app, relatives
 from cronhop_admin.services.paging import Filter, Page, PageQuery, page_of
 from cronhop_admin.services.scripts import ScriptVersion, script_versions
-from cronhop_admin.services.searching import search
+from cronhop_admin.services.searching import Matches, search
 from cronhop_admin.store.records import Job, by_index, problem_job_ids, read_census, read_jobs, read_scripts
 from cronhop_admin.store.tables import jobs, runs
 from cronhop_admin.store.transaction import Transaction
@@ -55,7 +54,7 @@ class JobQuery(PageQuery):
     app: Filter | None = None
     status: Status | None = None
     search: Filter | None = None
-    """Looks in the name and the whole definition, ignoring case."""
+    """Looks in the name and in the value of each field but the script, ignoring case."""
 
 
 class ExportQuery(Struct):
@@ -76,8 +75,8 @@ def find_job(
 
 def list_jobs(tx: Transaction, actor: Actor, query: JobQuery) -> Page[JobView]:
     if query.search:
-        found = (job_id for job_id, statuses in _search(tx, actor, query, query.cursor) if query.status in statuses)
-        ids = list(islice(found, query.limit + 1))
+        found = (each[query.status].ids_after(query.cursor or "") for each in _search(tx, actor, query))
+        ids = list(islice(chain.from_iterable(found), query.limit + 1))
     else:
         listed = select(jobs.c.id).where(*_matching(tx, actor, query), jobs.c.name > (query.cursor or ""))
         listed = listed.where(_has_status(tx, query.status)) if query.status else listed
@@ -88,8 +87,8 @@ def list_jobs(tx: Transaction, actor: Actor, query: JobQuery) -> Page[JobView]:
 def count_jobs(tx: Transaction, actor: Actor, query: JobQuery) -> dict[Status | None, int]:
     """How many jobs match, in all and with each status."""
     if query.search:
-        kinds = Counter(statuses for _, statuses in _search(tx, actor, query))
-        return {each: sum(kinds[kind] for kind in kinds if each in kind) for each in (None, *get_args(Status))}
+        found = list(_search(tx, actor, query))
+        return {status: sum(each[status].total for each in found) for status in (None, *get_args(Status))}
     census, app_ids = read_census(tx), _apps(tx, actor, query.app)
     total, enabled = (sum(census[app_id, name] for app_id in app_ids) for name in ("jobs", "enabled"))
     counted = select(func.count()).select_from(jobs).where(*_matching(tx, actor, query))
@@ -97,13 +96,12 @@ def count_jobs(tx: Transaction, actor: Actor, query: JobQuery) -> dict[Status | 
     return {None: total, "enabled": enabled, "paused": total - enabled, "failing": failing}
 
 
-def _search(
-    tx: Transaction, actor: Actor, query: JobQuery, after: str | None = None
-) -> Iterator[tuple[int, tuple[Status | None, ...]]]:
-    """Each job that is found, and the status filters that it passes."""
+def _search(tx: Transaction, actor: Actor, query: JobQuery) -> Iterator[dict[Status | None, Matches]]:
+    """The jobs that are found, part by part: all of them, and those with each status."""
     failing = _failing_ids(tx)
-    for job_id, paused in search(tx, _apps(tx, actor, query.app), query.search or "", after or ""):
-        yield job_id, (None, "paused" if paused else "enabled", "failing" if job_id in failing else None)
+    for found in search(tx, _apps(tx, actor, query.app), query.search or ""):
+        enabled, paused = found.that_are_paused(False), found.that_are_paused(True)
+        yield {None: found, "enabled": enabled, "paused": paused, "failing": found.among(failing)}
 
 
 def _apps(tx: Transaction, actor: Actor, only: str | None) -> dict[int, str]:
