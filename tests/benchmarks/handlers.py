@@ -37,9 +37,15 @@ def busy(run):
     time.sleep(float(run.params))
 
 
+@executor.handler
+def trivial(run):
+    """Like `empty`, but its note tells apart a job's retries and children."""
+    note(run.order.due_at / 1000, run.id)
+
+
 def _begin_work(run):
     """Returns the seconds that it takes."""
-    note(run.order.due_at / 1000, run.id)
+    trivial(run)
     print(f"working on {run.job} for {run.params}")
     return random.uniform(0, 5)
 
@@ -70,5 +76,6 @@ def chatty(run):
 
 
 for other in map(Executor, other_apps):
-    other.handler(realistic), other.handler(realistic_async)
+    for handler in (trivial, realistic, realistic_async):
+        other.handler(handler)
     executor.on_start(other.start)

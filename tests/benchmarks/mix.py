@@ -38,14 +38,16 @@ def _jobs(dice, count, handler, window):
         yield job | {"cron": cron, "timezone": dice.choice(zones), **window}
 
 
-def mix(bench, rate=500, apps=50, processes=60, asynchronous=False, seconds=30, seed=1):
+def mix(bench, rate=500, apps=50, processes=60, asynchronous=False, empty=False, seconds=30, seed=1):
     """`rate` is the scheduled fires a second. Retries, children and shards come on top.
 
     Each app has an executor, and one app in five has two. They are dealt out to the processes.
+    With `empty` the handlers return at once, which shows what the site's shape costs by itself.
     """
     with bench.cluster(executors=0) as cluster:
         names, dice = [f"{cluster.app}-{n}" for n in range(apps)], random.Random(seed)
-        count, handler = rate * 60 // _FIRES_A_MINUTE, "realistic_async" if asynchronous else "realistic"
+        count = rate * 60 // _FIRES_A_MINUTE
+        handler = "trivial" if empty else "realistic_async" if asynchronous else "realistic"
         for app in names:
             cluster.apply(app=app)
         hosted = [(names + names[::5])[number::processes] for number in range(processes)]

@@ -29,8 +29,8 @@ from cronhop_schemas.messages import Tick
 log = logging.getLogger("cronhop")
 
 _PULSE_SECONDS = 2
-_WORKERS: dict[names.Inbound, int] = {"heartbeats": 2, "claims": 1, "results": 1}
-"""A second worker for claims or results halves the batches, and then waits for the locks of the first."""
+_WORKERS: dict[names.Inbound, int] = {"heartbeats": 2, "claims": 2, "results": 1}
+"""A second worker shortens the wait for a grant. For results it would only halve the batches, and cost more."""
 _STALLED_SECONDS = 15
 
 
