@@ -23,6 +23,9 @@ from cronhop_schemas.limits import BATCH
 
 PRE_READ_MS = 5000
 _FIRES_PER_PASS = 10
+_STRIDE_MS = 3000
+"""In a crowd, a job that fires more often than this is planned up to this much further, so that it is locked, read and
+written once for several fires. Its id sets its phase, which spreads that work over the seconds."""
 
 
 def plan(tx: Transaction) -> bool:
@@ -35,7 +38,8 @@ def plan(tx: Transaction) -> bool:
     # Waiting for some jobs while holding others would line up every grant and result behind the planner.
     locked = (lock_free_jobs(tx, ids) or read_jobs(tx, ids, lock=True)).values()
     note_problems(tx, [job for job in locked if job.problem])
-    return plan_jobs(tx, locked, horizon, _FIRES_PER_PASS) or len(ids) == BATCH or len(locked) < len(ids)
+    has_more = plan_jobs(tx, locked, horizon, _FIRES_PER_PASS, _STRIDE_MS if len(ids) >= CROWD else 1)
+    return has_more or len(ids) == BATCH or len(locked) < len(ids)
 
 
 def retry_problems(tx: Transaction) -> None:
@@ -45,14 +49,14 @@ def retry_problems(tx: Transaction) -> None:
     restart_schedules(tx, {job: tx.now for job in recovered if job.row.next_fire_at is None})
 
 
-def plan_jobs(tx: Transaction, locked: Collection[Job], until: int, most: int | None = None) -> bool:
+def plan_jobs(tx: Transaction, locked: Collection[Job], until: int, most: int | None = None, stride: int = 1) -> bool:
     now = tx.now
     due = [job for job in locked if not job.problem and _is_due(job, until)]
     misfires.settle_unplanned(tx, [job for job in due if _is_due(job, now - tx.settings.misfire_grace)])
     planned = []
     for job in due:
-        count = 0
-        while (fire := job.row.next_fire_at) is not None and fire <= until and count != most:
+        count, end = 0, until + (job.id - until) % stride
+        while (fire := job.row.next_fire_at) is not None and fire <= end and count != most:
             late_at = max(fire, now) + tx.settings.misfire_grace
             planned.append(new_run(job, "schedule", fire, late_at=late_at, ordinal=job.count_fire()))
             job.row.next_fire_at = job.schedule.next_after(fire)

@@ -8,6 +8,7 @@ metadata = MetaData()
 LongText = Text().with_variant(MEDIUMTEXT(), "mysql")
 LongId = BigInteger().with_variant(Integer(), "sqlite")
 _TROUBLE = "CASE WHEN state IN ('pending', 'running', 'succeeded') THEN NULL ELSE state END"
+_SPARE = "CASE WHEN state = 'pending' THEN '............' WHEN state = 'running' AND wait IS NULL THEN '..........' END"
 
 locks = Table(
     "locks",
@@ -111,6 +112,8 @@ runs = Table(
     Column("log_tail", Text),
     # An index on the state itself would be rewritten twice for every run that goes well.
     Column("trouble", String(9), Computed(_TROUBLE, persisted=True)),
+    # Room that a row gives up as it fills. InnoDB repacks a page for rows that grow, which doubles the redo log.
+    Column("spare", String(12), Computed(_SPARE, persisted=True)),
     Index("runs_once", "scheduled_at", "job_id", "origin", "trigger_id", "shard_index", "attempt", unique=True),
     Index("runs_by_job", "job_id", "scheduled_at"),
     Index("runs_by_app", "app_id", "scheduled_at"),
