@@ -5,7 +5,7 @@ from collections import Counter
 import pytest
 from sqlalchemy import text
 
-from cronhop_admin.scheduler import dispatcher, inbox, offers
+from cronhop_admin.scheduler import dispatcher, inbox, offers, planner
 from cronhop_admin.services import executors, jobs
 from cronhop_admin.store import transaction
 from cronhop_admin.store.records import read_apps, read_jobs
@@ -75,6 +75,21 @@ def test_a_pause_or_a_new_route_applies_to_them(offered):
     offered.apply(*crowd(route="broadcast")[:1], *crowd(paused=True)[1:])
     offered.advance(4)
     assert sorted((start.order.shard_index, start.order.shard_total) for start in offered.starts) == [(0, 2), (1, 2)]
+
+
+def test_frequent_jobs_are_planned_several_fires_at_a_time_and_each_fire_runs_once(world):
+    listed = [{"name": f"job-{n}", "handler": "quick", "every": "1s"} for n in range(2 * offers.CROWD)]
+    world.executor("a", slots=128)
+    world.apply(*listed)
+    leads = set()
+    for _ in range(6):
+        world.advance(1)
+        ends = {run.job_id: run.due_at for run in world.runs(planned=True)}
+        leads |= {end - world.now for end in ends.values()}
+    assert leads == {5000, 6000, 7000}
+    world.apply(*(job | {"paused": True} for job in listed))
+    world.advance(9)
+    assert starts(world) == {("a", START + 1000 * n - DUE): len(listed) for n in range(1, 7)}
 
 
 def test_a_route_that_depends_on_the_moment_is_not_offered_ahead(world):
@@ -185,7 +200,8 @@ def test_job_counts_follow_every_change(world):
     assert counts() == [2, 1, 1, 0]
 
 
-def test_a_crowd_that_falls_behind_is_queued_as_it_is_planned_and_is_on_time_again_afterwards(world):
+def test_a_crowd_that_falls_behind_is_queued_as_it_is_planned_and_is_on_time_again_afterwards(world, monkeypatch):
+    monkeypatch.setattr(planner, "_STRIDE_MS", 1)  # else the jobs' ids could split the crowd
     executor = world.executor("a", slots=64)
     world.apply(*crowd(at=None, every="1s", handler="slow"))
     world.advance(9)

@@ -12,7 +12,7 @@ from cronhop_admin.store import tables
 from cronhop_admin.store.database import Database
 from cronhop_admin.store.engines import parse_url
 from cronhop_admin.store.migrate import MIGRATIONS, migrate
-from cronhop_admin.store.records import read_census
+from cronhop_admin.store.records import read_census, read_runs
 from cronhop_schemas.errors import Conflict
 from tests.support.cluster import CRONHOP, clean_environment
 
@@ -68,6 +68,16 @@ def test_the_jobs_of_the_first_schema_are_counted(empty):
         sql(empty, f"INSERT INTO jobs ({columns}) VALUES (7, 'a/{number}', 'h', '{{}}', {flags}, 0, 0)")
     migrate(empty)
     assert empty.read(read_census) == {(7, "jobs"): 2, (7, "enabled"): 1}
+
+
+def test_the_runs_of_the_first_schema_are_kept(empty):
+    make_first_schema(empty)
+    columns = "job_id, app_id, origin, scheduled_at, trigger_id, shard_index, attempt, state, ordinal, turn, due_at"
+    states = ["pending", "running", "failed"]
+    for number, state in enumerate(states, start=1):
+        sql(empty, f"INSERT INTO runs ({columns}) VALUES ({number}, 1, 'manual', 1, 0, 0, 1, '{state}', 1, 1, 1)")
+    migrate(empty)
+    assert [run.state for run in empty.read(lambda tx: read_runs(tx, [1, 2, 3]))] == states
 
 
 def test_a_newer_schema_is_refused(empty):

@@ -32,6 +32,8 @@ from cronhop_schemas.broker import Broker
 from cronhop_schemas.errors import Conflict
 from cronhop_schemas.settings import private_folder
 
+_ONLINE_SECONDS = 10
+
 
 def run_standalone(target: str | None, with_demo: bool, address: tuple[str, int]) -> None:
     executors = [load_executor(target)] if target else []
@@ -61,6 +63,7 @@ def run_standalone(target: str | None, with_demo: bool, address: tuple[str, int]
             executor.broker = broker
             start_executor(executor)
             running.callback(executor.stop)
+            executor.wait_until_online(_ONLINE_SECONDS)
         click.echo(
             f"\ncronhop is running at {server.url}, with its data in {url.database}. Ctrl-C stops it.\n"
             f"Open the dashboard with this link, which works once:\n\n  {link}\n\n"
