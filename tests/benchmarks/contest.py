@@ -60,7 +60,7 @@ def cronhop(admins=1, **fields):
         start_cronhop(cluster, admins=admins)
         schedule(cluster, load, **fields)
 
-    return Contender("cronhop", start, stores=3000, rate=12_000, burst_seconds=10)
+    return Contender("cronhop", start, stores=3000, rate=14_000, burst_seconds=10)
 
 
 @dataclass
