@@ -20,8 +20,6 @@ def main(admin_id: str) -> None:
     # A batch makes thousands of short-lived objects. By default each would set off a search of the libraries' too.
     gc.freeze()
     gc.set_threshold(20_000)
-    # A thread that holds locks in the database would else wait up to 5 ms for the interpreter after each statement.
-    sys.setswitchinterval(0.0005)
     engine.start()
     stop.wait(sys.stdin.fileno())
     engine.stop()
