@@ -6,9 +6,11 @@ import pytest
 from sqlalchemy import text
 
 from cronhop_admin.scheduler import dispatcher, inbox, offers, planner
+from cronhop_admin.scheduler.waits import OFFER_MS
 from cronhop_admin.services import executors, jobs
-from cronhop_admin.store import transaction
-from cronhop_admin.store.records import read_apps, read_jobs
+from cronhop_admin.store import tables, transaction
+from cronhop_admin.store.records import read_apps
+from cronhop_admin.store.stored_jobs import read_jobs
 from cronhop_schemas import wire
 from cronhop_schemas.limits import BATCH
 from cronhop_schemas.messages import Claim, Report, Result, Trigger
@@ -61,6 +63,36 @@ def test_the_offers_of_a_dead_executor_expire(offered):
     offered.executors["a"].crash()
     offered.advance(5)
     assert starts(offered) == {("b", 0): 25, ("b", 2000): 25}
+
+
+def test_offers_that_only_wait_in_line_are_not_repeated(world):
+    """Each claim takes 1.5 s to be decided, so an offer that comes in meanwhile waits for up to twice that."""
+    world.executor("a", slots=500)
+    world.apply(*crowd(at=None, every="1s", overlap="allow", start_at="2030-01-07T12:00:04Z"))
+    world.advance(3.5)
+    planned, offered = {run.id for run in world.runs(planned=True)}, Counter()
+
+    def is_claim(packet):
+        if isinstance(packet.message, Trigger):
+            offered.update(run for *_, runs in packet.message.offers for run in runs)
+        return isinstance(packet.message, Claim)
+
+    world.holding = is_claim
+    for _ in range(8):
+        world.advance(1.5)
+        world.inject(world.held.pop())
+    assert max(start.at - start.order.due_at for start in world.starts) > OFFER_MS
+    assert (set(offered.values()), offered.keys() & planned) == ({1}, set())
+
+
+@pytest.mark.parametrize(("decided", "lag", "expiry"), [(5000, 3000, 5000), (5000, 50_000, 22_000), (0, 3000, 2000)])
+def test_late_claims_put_off_an_expiry_only_while_they_are_recent_and_only_so_far(offered, decided, lag, expiry):
+    offered.executor("c", handlers=["other"])
+    late = {"claimed_at": START + decided, "claim_lag": lag}
+    offered.do(lambda tx: tx.execute(tables.executors.update().where(tables.executors.c.id == "c").values(late)))
+    offered.executors["a"].crash()
+    offered.advance(26)
+    assert starts(offered) == {("b", 0): 25, ("b", expiry): 25}
 
 
 def test_one_returned_trigger_moves_all_of_an_executors_offers(offered):
@@ -157,6 +189,20 @@ def test_long_rows_are_read_whole(world):
     lengths = [*range(340, 480), 20_000]
     world.apply(*({"name": f"job-{n}", "handler": "quick", "params": "门\n"[n % 2] * n} for n in lengths))
     assert sorted(len(job.rules.params) for job in world.do(read_jobs, job_ids(world)).values()) == lengths
+
+
+def test_a_job_is_read_anew_when_a_restored_database_has_another_under_its_id_and_revision(world):
+    def read():
+        (job,) = world.do(read_jobs, ids).values()
+        return job.name, job.rules.params
+
+    world.apply({"name": "job", "handler": "quick", "params": "before"})
+    ids = job_ids(world)
+    assert read() == ("app/job", "before")
+    world.do(lambda tx: tx.execute(text("UPDATE jobs SET definition = REPLACE(definition, 'before', 'after')")))
+    assert read() == ("app/job", "after")
+    world.do(lambda tx: tx.execute(text("UPDATE jobs SET name = 'other/job'")))
+    assert read() == ("other/job", "after")
 
 
 def test_a_batch_too_large_for_one_row_is_read_whole(world, monkeypatch):

@@ -1,6 +1,7 @@
 """Applying, editing, pausing and resuming."""
 
 import pytest
+from sqlalchemy import select
 
 from cronhop_admin.scheduler import planner
 from cronhop_admin.services import editing, jobs
@@ -175,7 +176,7 @@ def test_a_job_that_cannot_be_evaluated_is_reported_blocks_no_other_and_loses_no
 
     world.executor("a")
     world.apply(JOB | {"every": "10s"}, JOB | {"name": "healthy"})
-    sound = world.serve(jobs.find_job, "app/job").row.definition
+    sound = world.do(lambda tx: tx.scalar(select(tables.jobs.c.definition)))
     store(damage)
     world.advance(12)
     assert "cannot be evaluated" in world.serve(jobs.get_job, "app/job").problem
@@ -215,7 +216,7 @@ def test_a_delay_job_whose_fire_ended_while_it_could_not_be_evaluated_goes_on(wo
     executor = world.executor("a")
     world.apply({"name": "job", "handler": "slow", "delay": "1s"})
     world.advance(2)
-    sound = world.serve(jobs.find_job, "app/job").row.definition
+    sound = world.do(lambda tx: tx.scalar(select(tables.jobs.c.definition)))
     world.do(lambda tx: tx.execute(tables.jobs.update().values(definition="damaged")))
     executor.finish(*executor.running)
     world.settle()

@@ -12,7 +12,8 @@ from cronhop_admin.services import definitions, editing, jobs
 from cronhop_admin.services.access import SERVER
 from cronhop_admin.store import engines, tables
 from cronhop_admin.store.database import Database
-from cronhop_admin.store.records import read_apps, read_jobs
+from cronhop_admin.store.records import read_apps
+from cronhop_admin.store.stored_jobs import read_jobs
 from cronhop_schemas.errors import Unavailable
 from cronhop_schemas.messages import Claim
 from cronhop_schemas.validation import read_documents

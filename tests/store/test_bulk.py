@@ -3,9 +3,10 @@
 import random
 
 import pytest
+from msgspec.structs import replace
 from sqlalchemy import select
 
-from cronhop_admin.store.records import Run, create_runs, read_runs
+from cronhop_admin.store.records import Run, create_runs, read_runs, select_runs
 from cronhop_admin.store.tables import runs
 
 VALUES = {
@@ -40,6 +41,28 @@ def test_an_update_writes_each_value_to_its_own_row_and_no_other(database, seed)
         assert sorted(run.id for run in database.read(lambda tx, ids=chosen: read_runs(tx, ids))) == sorted(chosen)
 
 
+@pytest.mark.parametrize("count", [1, 40, 9000])
+def test_an_insert_keeps_each_rows_values_whether_they_repeat_or_not(database, count):
+    dice = random.Random(count)
+    new = [
+        Run(
+            job_id=n,
+            app_id=dice.randrange(90),
+            origin="manual",
+            scheduled_at=1,
+            turn=dice.randrange(90),
+            due_at=dice.randrange(2**63),
+            finished_at=dice.choice(VALUES["finished_at"]),
+            executor=dice.choice(VALUES["executor"]),
+            params=dice.choice([None, "😀\n'"]),
+        )
+        for n in range(count)
+    ]
+    database.transact(lambda tx: create_runs(tx, new))
+    found = database.read(lambda tx: read_runs(tx, tx.scalars(select(runs.c.id)).all()))
+    assert sorted((replace(run, id=0) for run in found), key=lambda run: run.job_id) == new
+
+
 TEXTS = [
     "it's",
     "''",
@@ -69,5 +92,7 @@ def test_texts_stay_texts_in_inserted_rows_and_in_lists(database):
         listed = select(runs.c.executor).order_by(runs.c.job_id)
         return database.read(lambda tx: tx.scalars(listed.where(tx.among(runs.c.executor, texts))).all())
 
+    packed = database.read(lambda tx: tx.gather(Run, select_runs("PRIMARY")))
+    assert {run.job_id: run.executor for run in packed} == dict(enumerate(TEXTS))
     assert found(TEXTS) == TEXTS
     assert [found([text, "absent"]) for text in TEXTS] == [[text] for text in TEXTS]

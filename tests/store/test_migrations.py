@@ -73,11 +73,13 @@ def test_the_jobs_of_the_first_schema_are_counted(empty):
 def test_the_runs_of_the_first_schema_are_kept(empty):
     make_first_schema(empty)
     columns = "job_id, app_id, origin, scheduled_at, trigger_id, shard_index, attempt, state, ordinal, turn, due_at"
-    states = ["pending", "running", "failed"]
+    states = ["pending", "pending", "running", "failed"]
     for number, state in enumerate(states, start=1):
         sql(empty, f"INSERT INTO runs ({columns}) VALUES ({number}, 1, 'manual', 1, 0, 0, 1, '{state}', 1, 1, 1)")
+    sql(empty, "UPDATE runs SET wait = 'time', executor = CASE id WHEN 2 THEN 'a' END WHERE state = 'pending'")
     migrate(empty)
-    assert [run.state for run in empty.read(lambda tx: read_runs(tx, [1, 2, 3]))] == states
+    found = empty.read(lambda tx: read_runs(tx, [1, 2, 3, 4]))
+    assert [(run.state, run.wait) for run in found] == list(zip(states, ["time", "claim", None, None], strict=True))
 
 
 def test_a_newer_schema_is_refused(empty):

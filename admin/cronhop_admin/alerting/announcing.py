@@ -6,7 +6,8 @@ from sqlalchemy import Row, delete, select
 
 from cronhop_admin.alerting.raising import Kind
 from cronhop_admin.alerting.sending import is_mail
-from cronhop_admin.store.records import read_apps, read_jobs
+from cronhop_admin.store.records import read_apps
+from cronhop_admin.store.stored_jobs import read_jobs
 from cronhop_admin.store.tables import alerts, channels, notices
 from cronhop_admin.store.transaction import Transaction
 from cronhop_schemas.times import DAY, SECOND, format_instant
@@ -42,7 +43,7 @@ def announce(tx: Transaction) -> None:
         elif not _forget(tx, alert):
             continue
         job = alerted.get(alert.job_id)
-        title, body = _compose(alert, job.row.name if job else app, is_over, tx.settings.public_url)
+        title, body = _compose(alert, job.name if job else app, is_over, tx.settings.public_url)
         copies = " ".join(job.rules.alert_to) if job else ""
         for channel, apps, url in listening:
             if not apps or app in apps.split():

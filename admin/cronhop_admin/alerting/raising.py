@@ -3,7 +3,7 @@
 from collections.abc import Collection, Mapping
 from typing import Literal
 
-from cronhop_admin.store.records import Job
+from cronhop_admin.store.stored_jobs import Job
 from cronhop_admin.store.tables import alerts, jobs
 from cronhop_admin.store.transaction import Transaction
 

@@ -5,9 +5,10 @@ from collections.abc import Iterator
 from sqlalchemy import case, exists, func, select
 
 from cronhop_admin.alerting.raising import Cause, Key, open_alerts
-from cronhop_admin.store.records import PRESENT, TURN, by_index, read_census, read_jobs, read_runs
+from cronhop_admin.store.records import PRESENT, TURN, read_census, read_runs
+from cronhop_admin.store.stored_jobs import read_jobs
 from cronhop_admin.store.tables import alerts, executors, jobs, runs
-from cronhop_admin.store.transaction import Transaction
+from cronhop_admin.store.transaction import Transaction, by_index
 from cronhop_schemas.job import JobDefinition
 from cronhop_schemas.limits import WAITING_FIRES
 from cronhop_schemas.times import SECOND, parse_duration

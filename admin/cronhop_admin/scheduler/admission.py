@@ -11,9 +11,10 @@ from cronhop_admin.scheduler.endings import end_unstarted
 from cronhop_admin.scheduler.stops import stop_runs
 from cronhop_admin.scheduler.turns import current_turns
 from cronhop_admin.scheduler.waits import BEHIND_A_FIRE, EARLIEST_GRANT_MS, park
-from cronhop_admin.store.records import HOLDING, TURN, Fire, Jobs, Run, by_index, read_fires, read_open_runs, read_runs
+from cronhop_admin.store.records import HOLDING, TURN, Fire, Run, read_fires, read_open_runs, read_runs
+from cronhop_admin.store.stored_jobs import Jobs
 from cronhop_admin.store.tables import runs
-from cronhop_admin.store.transaction import Transaction
+from cronhop_admin.store.transaction import Transaction, by_index
 from cronhop_schemas.limits import WAITING_FIRES
 from cronhop_schemas.times import MINUTE
 

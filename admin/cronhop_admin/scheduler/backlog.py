@@ -12,18 +12,10 @@ from cronhop_admin.scheduler.broadcasts import is_unsplit_broadcast, split
 from cronhop_admin.scheduler.endings import end_unstarted
 from cronhop_admin.scheduler.routing import Roster
 from cronhop_admin.scheduler.waits import Parking, excuse, park, release
-from cronhop_admin.store.records import (
-    Executor,
-    Jobs,
-    Run,
-    Wait,
-    by_index,
-    lock_runs,
-    read_jobs,
-    read_open_runs,
-)
+from cronhop_admin.store.records import Executor, Run, Wait, lock_runs, read_open_runs
+from cronhop_admin.store.stored_jobs import Jobs, read_jobs
 from cronhop_admin.store.tables import jobs, runs
-from cronhop_admin.store.transaction import Transaction
+from cronhop_admin.store.transaction import Transaction, by_index
 from cronhop_schemas.limits import BATCH
 from cronhop_schemas.names import ANY_HANDLER, BUILTIN_HANDLERS
 

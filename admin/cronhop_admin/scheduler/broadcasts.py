@@ -3,7 +3,8 @@
 from cronhop_admin.scheduler.offers import create_and_offer, release_and_offer
 from cronhop_admin.scheduler.routing import Roster
 from cronhop_admin.scheduler.waits import sibling
-from cronhop_admin.store.records import Job, Jobs, Run
+from cronhop_admin.store.records import Run
+from cronhop_admin.store.stored_jobs import Job, Jobs
 from cronhop_admin.store.tables import runs
 from cronhop_admin.store.transaction import Transaction
 

@@ -5,7 +5,8 @@ from typing import Any
 from sqlalchemy import select
 
 from cronhop_admin.scheduler.waits import new_run
-from cronhop_admin.store.records import Jobs, Run, read_jobs
+from cronhop_admin.store.records import Run
+from cronhop_admin.store.stored_jobs import Jobs, read_jobs
 from cronhop_admin.store.tables import children, runs
 from cronhop_admin.store.transaction import Transaction
 from cronhop_schemas import limits

@@ -1,7 +1,8 @@
 """Offer: routes the runs that are due and sends their triggers.
 
 An offer is noted on its run with an expiry. So admins don't repeat each other, and any of them takes over from one
-that died.
+that died. While claims are being decided late, offers last that much longer. Repeating those that only wait in line
+would add to the load that made them late, and a short peak would never end.
 """
 
 from dataclasses import dataclass, field
@@ -14,16 +15,21 @@ from cronhop_admin.scheduler.broadcasts import is_unsplit_broadcast
 from cronhop_admin.scheduler.offers import send_triggers
 from cronhop_admin.scheduler.registry import doubt
 from cronhop_admin.scheduler.routing import Roster
-from cronhop_admin.scheduler.waits import OFFER_MS
-from cronhop_admin.store.records import App, Job, Run, by_index, read_jobs, select_runs
-from cronhop_admin.store.tables import runs
-from cronhop_admin.store.transaction import Transaction
+from cronhop_admin.scheduler.waits import OFFER_MS, UNHINDERED
+from cronhop_admin.store.records import App, Run, select_runs
+from cronhop_admin.store.stored_jobs import Job, read_jobs
+from cronhop_admin.store.tables import executors, runs
+from cronhop_admin.store.transaction import Transaction, by_index
 from cronhop_schemas.limits import BATCH
 
 _LOCKED_RETRY_MS = 20
+_USUAL_LAG_MS = 500
+_LONGEST_EXTENSION_MS = 20_000
+"""Well within the misfire grace, and all that one app's slow claims can cost another's failover."""
 
-_DUE = select_runs("runs_by_wait").where(runs.c.wait == "time").order_by(runs.c.wake_at, runs.c.id).limit(BATCH)
-_NEXT = by_index(select(func.min(runs.c.wake_at)), runs, "runs_by_wait").where(runs.c.wait == "time")
+_DUE = select_runs("runs_by_wait").order_by(runs.c.wake_at, runs.c.id).with_for_update(skip_locked=True)
+_FIRST = by_index(select(func.min(runs.c.wake_at)), runs, "runs_by_wait")
+_FIRSTS = select(*(_FIRST.where(runs.c.wait == wait).scalar_subquery() for wait in UNHINDERED))
 
 
 @dataclass
@@ -43,14 +49,32 @@ class Dispatch:
 
 def dispatch(tx: Transaction) -> Dispatch:
     """Offer one batch, oldest first."""
-    now = tx.now
-    due = tx.fetch(Run, _DUE.where(runs.c.wake_at <= now).with_for_update(skip_locked=True))
+    now, times = tx.now, _next_times(tx)
+    due: list[Run] = []
+    for wait, (at, extension) in times.items():
+        if at + extension <= now:
+            due += tx.fetch(Run, _DUE.where(runs.c.wait == wait, runs.c.wake_at <= now - extension).limit(BATCH))
     probes = _route(tx, due, now) if due else []
-    if len(due) == BATCH:
+    if len(due) >= BATCH:
         return Dispatch(now, probes)
-    next_at = tx.scalar(_NEXT)
+    next_at = min(map(sum, (_next_times(tx) if due else times).values()), default=None)
     # What is due and was not taken is locked by another transaction, which may yet roll back.
     return Dispatch(now + _LOCKED_RETRY_MS if next_at is not None and next_at <= now else next_at, probes)
+
+
+def _next_times(tx: Transaction) -> dict[str, tuple[int, int]]:
+    """For each wait that has runs, the earliest time to look at one, and by how much to put that off."""
+    firsts = zip(UNHINDERED, tx.execute(_FIRSTS).one(), strict=True)
+    return {
+        wait: (at, _extension(tx) if wait == "claim" and at <= tx.now else 0) for wait, at in firsts if at is not None
+    }
+
+
+def _extension(tx: Transaction) -> int:
+    """The lag of the claims that are recent. An executor that keeps its pace has its next one decided within that."""
+    is_recent = executors.c.claimed_at + executors.c.claim_lag > tx.now - OFFER_MS
+    lag = tx.scalar(select(func.max(executors.c.claim_lag)).where(is_recent, executors.c.claim_lag > _USUAL_LAG_MS))
+    return min(lag or 0, _LONGEST_EXTENSION_MS)
 
 
 def _route(tx: Transaction, due: list[Run], now: int) -> list[Probe]:
@@ -70,8 +94,10 @@ def _route(tx: Transaction, due: list[Run], now: int) -> list[Probe]:
         else:
             chosen = roster.choose(job, run, candidates).id
             offers.append((job, run.id, run.due_at, chosen))
-        rows.append((run.id, now + OFFER_MS, chosen, run.target and (chosen or run.target)))
-    tx.update(runs, ("wake_at", "executor", "target"), rows)
+        rows.append(
+            (run.id, "claim" if chosen else "time", now + OFFER_MS, chosen, run.target and (chosen or run.target))
+        )
+    tx.update(runs, ("wait", "wake_at", "executor", "target"), rows)
     send_triggers(tx, offers)
     if silent:
         tx.then(partial(doubt, suspects=silent))

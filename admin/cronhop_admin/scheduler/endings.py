@@ -14,7 +14,8 @@ from cronhop_admin.scheduler.rescheduling import set_paused
 from cronhop_admin.scheduler.restarts import restart_schedules
 from cronhop_admin.scheduler.turns import pass_turn
 from cronhop_admin.scheduler.waits import sibling
-from cronhop_admin.store.records import HOLDING, Fire, Job, Jobs, Run, read_fires
+from cronhop_admin.store.records import HOLDING, Fire, Run, read_fires
+from cronhop_admin.store.stored_jobs import Job, Jobs
 from cronhop_admin.store.tables import jobs, runs
 from cronhop_admin.store.transaction import Transaction
 from cronhop_schemas.states import FAILED, OPEN, SCHEDULED, State

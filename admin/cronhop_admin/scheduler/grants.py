@@ -7,19 +7,9 @@ from cronhop_admin.scheduler.admission import admit
 from cronhop_admin.scheduler.backlog import apps_with_backlog, recall
 from cronhop_admin.scheduler.routing import record_usage
 from cronhop_admin.scheduler.stops import deadline_wait
-from cronhop_admin.scheduler.waits import release
-from cronhop_admin.store.records import (
-    HOLDING,
-    App,
-    Executor,
-    Job,
-    Jobs,
-    Run,
-    lock_apps_executors,
-    lock_named_runs,
-    read_fires,
-    read_scripts,
-)
+from cronhop_admin.scheduler.waits import OFFER_MS, UNHINDERED, release
+from cronhop_admin.store.records import HOLDING, App, Executor, Run, lock_apps_executors, lock_named_runs, read_fires
+from cronhop_admin.store.stored_jobs import Job, Jobs, read_scripts
 from cronhop_admin.store.tables import executors, runs
 from cronhop_admin.store.transaction import Transaction
 from cronhop_schemas import limits
@@ -45,6 +35,7 @@ def decide_claims(tx: Transaction, claims: Claims) -> None:
         (known[key], claim) for key, (_, claim) in latest.items() if key in known and claim.number > known[key].claim
     ]
     wanted, claimants, unwanted = _sort_out(fresh, locked, found)
+    _note_claims(tx, fresh, wanted, claimants)
     release(tx, unwanted)
     admitted = admit(tx, locked, wanted)
     sources = read_scripts(tx, locked.values())
@@ -60,9 +51,6 @@ def decide_claims(tx: Transaction, claims: Claims) -> None:
         orders = [_order(locked[run.job_id], run, sources) for run in mine if run and _stands(run, claim)]
         tx.send(app.name, claim.executor, Grant(claim.number, claim.send, orders, app.id in backlogged))
 
-    # A new claim follows on an answer or an offer, so it settles any doubt. Under load it comes before a roll call's.
-    rows = [(executor.app_id, executor.id, claim.number, claim.room, claim.full, None) for executor, claim in fresh]
-    tx.update(executors, ("claim", "room", "full", "doubted_at"), rows)
     with_room = [executor for executor, claim in fresh if claim.room]
     if eased := {each.app_id for each in with_room if each.full or each.doubted_at or each.app_id in backlogged}:
         tx.then(partial(recall, app_ids=eased))
@@ -84,9 +72,24 @@ def _sort_out(
             if is_fit and executor.is_present and not executor.drained and run_id not in declined:
                 claimants[run_id] = claim
                 wanted.append(run)
-            elif run.executor in (executor.id, None) and run.wait == "time":
+            elif run.executor in (executor.id, None) and run.wait in UNHINDERED:
                 unwanted.append(run)
     return wanted, claimants, [run for run in unwanted if run.id not in claimants]
+
+
+def _note_claims(
+    tx: Transaction, claims: list[tuple[Executor, Claim]], wanted: list[Run], claimants: dict[int, Claim]
+) -> None:
+    """Also how long the oldest offer in each has been out, which the dispatcher allows for."""
+    now, lags = tx.now, defaultdict[str, int](int)
+    for expiry, name in {(run.wake_at, claimants[run.id].executor) for run in wanted if run.wait == "claim"}:
+        lags[name] = max(lags[name], now + OFFER_MS - (expiry or 0))
+    # A new claim follows on an answer or an offer, so it settles any doubt. Under load it comes before a roll call's.
+    rows = [
+        (executor.app_id, executor.id, claim.number, now, lags[executor.id], claim.room, claim.full, None)
+        for executor, claim in claims
+    ]
+    tx.update(executors, ("claim", "claimed_at", "claim_lag", "room", "full", "doubted_at"), rows)
 
 
 def _fit(
@@ -126,7 +129,7 @@ def _stands(run: Run, claim: Claim) -> bool:
 def _order(job: Job, run: Run, sources: dict[int, str]) -> Order:
     return Order(
         run=run.id,
-        job=job.row.name,
+        job=job.name,
         handler=job.rules.handler,
         scheduled_at=run.scheduled_at,
         due_at=run.due_at,

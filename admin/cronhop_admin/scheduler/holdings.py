@@ -3,14 +3,16 @@
 from collections import defaultdict
 from collections.abc import Collection, Mapping
 
-from sqlalchemy import delete, func, select
+from sqlalchemy import delete, select
 
 from cronhop_admin.scheduler.endings import declare_lost, end_unstarted
 from cronhop_admin.scheduler.stops import REASONS, deadline_wait, send_kills
 from cronhop_admin.scheduler.waits import release
-from cronhop_admin.store.records import App, Jobs, Run, by_index, lock_named_runs, lock_runs, read_fires, select_runs
+from cronhop_admin.store.packing import Packed
+from cronhop_admin.store.records import App, Run, lock_named_runs, lock_runs, read_fires, select_runs
+from cronhop_admin.store.stored_jobs import Jobs
 from cronhop_admin.store.tables import runs
-from cronhop_admin.store.transaction import Transaction
+from cronhop_admin.store.transaction import Transaction, by_index
 from cronhop_schemas.messages import Heartbeat
 
 Grants = list[tuple[int, str, int]]
@@ -19,7 +21,7 @@ Grants = list[tuple[int, str, int]]
 
 def read_grants(tx: Transaction, executors: Collection[tuple[int, str]]) -> dict[int, Grants]:
     """By app id. This looks at every running run, so it is best done for many executors at once."""
-    granted = select(func.json_array(runs.c.app_id, runs.c.id, runs.c.executor, runs.c.claim))
+    granted = select(Packed(runs.c.app_id, runs.c.id, runs.c.executor, runs.c.claim))
     granted = granted.where(runs.c.state == "running", tx.among(runs.c.executor, {name for _, name in executors}))
     by_app: dict[int, Grants] = defaultdict(list)
     found = tx.gather(tuple[int, int, str, int], by_index(granted, runs, "runs_by_turn")) if executors else []

@@ -15,9 +15,10 @@ from cronhop_admin.alerting.raising import raise_alerts
 from cronhop_admin.scheduler.restarts import restart_schedules
 from cronhop_admin.scheduler.turns import next_in_turn, pass_turn
 from cronhop_admin.scheduler.waits import new_run
-from cronhop_admin.store.records import TURN, Job, Run, by_index, create_runs, read_open_runs, read_runs, save_progress
+from cronhop_admin.store.records import TURN, Run, create_runs, read_open_runs, read_runs
+from cronhop_admin.store.stored_jobs import Job, save_progress
 from cronhop_admin.store.tables import runs
-from cronhop_admin.store.transaction import Transaction
+from cronhop_admin.store.transaction import Transaction, by_index
 from cronhop_schemas.states import SCHEDULED
 
 

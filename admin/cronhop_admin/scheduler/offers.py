@@ -11,10 +11,12 @@ from collections.abc import Collection, Iterable
 from sqlalchemy import func, select
 
 from cronhop_admin.scheduler.routing import Roster
-from cronhop_admin.scheduler.waits import EARLIEST_GRANT_MS, OFFER_MS, release
-from cronhop_admin.store.records import Job, Jobs, Run, by_index, create_runs, lock_runs
+from cronhop_admin.scheduler.waits import EARLIEST_GRANT_MS, OFFER_MS, UNHINDERED, release
+from cronhop_admin.store.packing import Packed
+from cronhop_admin.store.records import Run, create_runs, lock_runs
+from cronhop_admin.store.stored_jobs import Job, Jobs
 from cronhop_admin.store.tables import runs
-from cronhop_admin.store.transaction import Transaction
+from cronhop_admin.store.transaction import Transaction, by_index
 from cronhop_schemas.limits import BATCH
 from cronhop_schemas.messages import Trigger
 
@@ -24,8 +26,8 @@ CROWD = 50
 _SIMPLE_ROUTES = {"round_robin", "first", "last", "random", "consistent_hash"}
 _CLAIM_LEAD_MS = EARLIEST_GRANT_MS - 10
 
-_OFFERED = by_index(select(func.json_array(runs.c.id, runs.c.job_id, runs.c.due_at, runs.c.executor)), runs, "PRIMARY")
-_OFFERED = _OFFERED.where(runs.c.wait == "time", runs.c.executor.is_not(None))
+_OFFERED = by_index(select(Packed(runs.c.id, runs.c.job_id, runs.c.due_at, runs.c.executor)), runs, "PRIMARY")
+_OFFERED = _OFFERED.where(runs.c.wait == "claim")
 _LAST_ID = select(func.max(runs.c.id))
 
 Offer = tuple[Job, int, int, str]
@@ -55,7 +57,7 @@ def release_and_offer(tx: Transaction, locked: Jobs, freed: list[Run]) -> None:
     """For runs that no longer wait for anything but their time."""
     soon = tx.now + EARLIEST_GRANT_MS
     routed = _route(tx, locked, [run for run in freed if run.due_at <= soon or len(freed) >= CROWD])
-    rows = [(run.id, "time", run.wake_at, None, run.late_at, run.executor) for run in routed]
+    rows = [(run.id, run.wait, run.wake_at, None, run.late_at, run.executor) for run in routed]
     tx.update(runs, ("wait", "wake_at", "reason", "late_at", "executor"), rows)
     send_triggers(tx, ((locked[run.job_id], run.id, run.due_at, run.executor) for run in routed if run.executor))
     offered = {run.id for run in routed}
@@ -74,7 +76,7 @@ def _route(tx: Transaction, jobs: Jobs, pending: list[Run]) -> list[Run]:
         if run.app_id not in busy_apps and (candidates := roster.candidates(job, run)):
             chosen = roster.choose(job, run, candidates).id
             if run.target in (None, chosen):
-                run.executor, run.wake_at = chosen, max(now, run.due_at) + OFFER_MS
+                run.wait, run.executor, run.wake_at = "claim", chosen, max(now, run.due_at) + OFFER_MS
                 routed.append(run)
     return routed
 
@@ -82,7 +84,7 @@ def _route(tx: Transaction, jobs: Jobs, pending: list[Run]) -> list[Run]:
 def withdraw_offers(tx: Transaction, app_id: int, executors: Collection[str], also: Collection[int] = ()) -> None:
     """Have the runs that these executors were offered go elsewhere. `also` are offers that their runs do not note."""
     noted = select(runs.c.id).where(
-        runs.c.wait == "time", runs.c.app_id == app_id, tx.among(runs.c.executor, executors)
+        runs.c.wait == "claim", runs.c.app_id == app_id, tx.among(runs.c.executor, executors)
     )
     found = lock_runs(tx, {*also, *tx.gather(int, by_index(noted, runs, "runs_by_wait"))})[1]
-    release(tx, [run for run in found if run.wait == "time" and (run.executor is None or run.executor in executors)])
+    release(tx, [run for run in found if run.wait in UNHINDERED and run.executor in (None, *executors)])

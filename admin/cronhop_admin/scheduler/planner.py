@@ -9,16 +9,9 @@ from cronhop_admin.scheduler.offers import CROWD, create_and_offer
 from cronhop_admin.scheduler.restarts import note_problems, restart_schedules
 from cronhop_admin.scheduler.turns import queue_early
 from cronhop_admin.scheduler.waits import new_run
-from cronhop_admin.store.records import (
-    Job,
-    by_index,
-    lock_free_jobs,
-    problem_job_ids,
-    read_jobs,
-    save_progress,
-)
+from cronhop_admin.store.stored_jobs import Job, lock_free_jobs, problem_job_ids, read_jobs, save_progress
 from cronhop_admin.store.tables import jobs
-from cronhop_admin.store.transaction import Transaction
+from cronhop_admin.store.transaction import Transaction, by_index
 from cronhop_schemas.limits import BATCH
 
 PRE_READ_MS = 5000

@@ -24,7 +24,7 @@ Replies = Mapping[str, BeatReply | None]
 def probe(database: Database, caller: Caller, probes: list[Probe]) -> None:
     """All of one app's probes share one beat to each candidate. This blocks, so it runs beside the dispatcher."""
     asked = sorted({executor for each in probes for executor in each.candidates})
-    jobs = sorted({each.job.row.name for each in probes if each.job.rules.route == "busyover"})
+    jobs = sorted({each.job.name for each in probes if each.job.rules.route == "busyover"})
     replies = caller.ask(
         probes[0].job.app,
         asked,
@@ -63,9 +63,9 @@ def _choose(probes: list[Probe], replies: Replies, *, waiting: bool) -> dict[int
         for executor in each.candidates:
             if waiting and executor not in replies:
                 return None
-            if replies.get(executor) and (executor, each.job.row.name) not in busy:
+            if replies.get(executor) and (executor, each.job.name) not in busy:
                 chosen[each.run.id] = executor
                 if each.job.rules.route == "busyover":
-                    busy.add((executor, each.job.row.name))
+                    busy.add((executor, each.job.name))
                 break
     return chosen

@@ -7,9 +7,10 @@ from sqlalchemy import delete, func, select
 from cronhop_admin.scheduler.planner import plan_jobs
 from cronhop_admin.scheduler.restarts import restart_schedules
 from cronhop_admin.scheduler.turns import pass_turn
-from cronhop_admin.store.records import TURN, Job, by_index, read_open_runs
+from cronhop_admin.store.records import TURN, read_open_runs
+from cronhop_admin.store.stored_jobs import Job
 from cronhop_admin.store.tables import jobs, runs
-from cronhop_admin.store.transaction import Transaction
+from cronhop_admin.store.transaction import Transaction, by_index
 
 
 def unplan(tx: Transaction, locked: Collection[Job]) -> int:

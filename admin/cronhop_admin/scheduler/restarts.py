@@ -4,7 +4,8 @@ import logging
 from collections.abc import Mapping
 
 from cronhop_admin.alerting.raising import raise_alerts
-from cronhop_admin.store.records import Job, read_open_runs, save_progress
+from cronhop_admin.store.records import read_open_runs
+from cronhop_admin.store.stored_jobs import Job, save_progress
 from cronhop_admin.store.tables import jobs, runs
 from cronhop_admin.store.transaction import Transaction
 from cronhop_schemas.states import SCHEDULED
@@ -32,4 +33,4 @@ def note_problems(tx: Transaction, changed: list[Job]) -> None:
     tx.update(jobs, ("problem",), [(job.id, job.problem) for job in changed])
     raise_alerts(tx, "failed", {job: (job.problem, None) for job in changed if job.problem})
     for job in changed:
-        log.warning("job %s: %s", job.row.name, job.problem or "it can be evaluated again")
+        log.warning("job %s: %s", job.name, job.problem or "it can be evaluated again")

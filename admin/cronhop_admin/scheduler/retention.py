@@ -3,10 +3,10 @@
 from sqlalchemy import delete, exists, select
 
 from cronhop_admin.store import tables
-from cronhop_admin.store.records import PRESENT, by_index
+from cronhop_admin.store.records import PRESENT
 from cronhop_admin.store.tables import executors, runs, tallies
 from cronhop_admin.store.tallies import FRESH, KEPT
-from cronhop_admin.store.transaction import Transaction
+from cronhop_admin.store.transaction import Transaction, by_index
 from cronhop_schemas.limits import BATCH
 from cronhop_schemas.states import OPEN
 from cronhop_schemas.times import DAY, MINUTE

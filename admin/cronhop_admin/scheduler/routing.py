@@ -10,9 +10,10 @@ import msgspec
 from sqlalchemy import ColumnElement, func, select
 
 from cronhop_admin.scheduler.waits import OFFER_MS
-from cronhop_admin.store.records import PRESENT, Executor, Job, Run, by_index, read_executors
+from cronhop_admin.store.records import PRESENT, Executor, Run, read_executors
+from cronhop_admin.store.stored_jobs import Job
 from cronhop_admin.store.tables import executors, jobs, runs
-from cronhop_admin.store.transaction import Transaction
+from cronhop_admin.store.transaction import Transaction, by_index
 
 _decode_usage = msgspec.json.Decoder(dict[str, int]).decode
 
@@ -72,8 +73,7 @@ class Roster:
     @cached_property
     def _load(self) -> Counter[tuple[int, str]]:
         """Runs under way, and offers that are out."""
-        now = self._tx.now
-        is_offered = (runs.c.wait == "time") & runs.c.wake_at.between(now, now + OFFER_MS)
+        is_offered = (runs.c.wait == "claim") & (runs.c.wake_at <= self._tx.now + OFFER_MS)
         return running_counts(self._tx) + _by_executor(self._tx, "runs_by_wait", is_offered)
 
 

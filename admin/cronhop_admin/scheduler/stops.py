@@ -6,9 +6,10 @@ from collections.abc import Collection, Iterable
 from sqlalchemy import select
 
 from cronhop_admin.scheduler.endings import declare_lost, end_unstarted
-from cronhop_admin.store.records import Job, Jobs, Run, Wait, by_index, lock_runs, read_fires
+from cronhop_admin.store.records import Run, Wait, lock_runs, read_fires
+from cronhop_admin.store.stored_jobs import Job, Jobs
 from cronhop_admin.store.tables import runs
-from cronhop_admin.store.transaction import Transaction
+from cronhop_admin.store.transaction import Transaction, by_index
 from cronhop_schemas.limits import BATCH
 from cronhop_schemas.messages import Kill, StopReason
 

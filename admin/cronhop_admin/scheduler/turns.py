@@ -5,10 +5,12 @@ from collections.abc import Collection, Mapping
 from sqlalchemy import func, select
 
 from cronhop_admin.scheduler import offers
-from cronhop_admin.scheduler.waits import BEHIND_A_FIRE, EARLIEST_GRANT_MS, excuse, release
-from cronhop_admin.store.records import Jobs, Run, by_index, read_open_runs, select_runs
+from cronhop_admin.scheduler.waits import BEHIND_A_FIRE, EARLIEST_GRANT_MS, UNHINDERED, excuse, release
+from cronhop_admin.store.packing import Packed
+from cronhop_admin.store.records import Run, read_open_runs, select_runs
+from cronhop_admin.store.stored_jobs import Jobs
 from cronhop_admin.store.tables import runs
-from cronhop_admin.store.transaction import Transaction
+from cronhop_admin.store.transaction import Transaction, by_index
 from cronhop_schemas.limits import BATCH, WAITING_FIRES
 
 _QUEUED = by_index(select(runs.c.job_id), runs, "runs_by_wait").where(runs.c.wait == "overlap")
@@ -22,7 +24,7 @@ def _heads(tx: Transaction, job_ids: Collection[int]) -> list[tuple[int, int | N
     job_id = tx.each(job_ids)
     lowest = by_index(select(runs.c.turn), runs, "runs_by_turn").where(runs.c.job_id == job_id).order_by(runs.c.turn)
     turns = (lowest.where(runs.c.state == state).limit(1).scalar_subquery() for state in ("pending", "running"))
-    return tx.gather(tuple[int, int | None, int | None], select(func.json_array(job_id, *turns)))
+    return tx.gather(tuple[int, int | None, int | None], select(Packed(job_id, *turns)))
 
 
 def current_turns(tx: Transaction, job_ids: Collection[int]) -> dict[int, int]:
@@ -77,7 +79,7 @@ def queue_early(tx: Transaction, locked: Jobs, planned: list[Run]) -> None:
     if len(planned) < offers.CROWD or not tx.scalar(_QUEUED.limit(1)):
         return
     queueing = [job.id for job in locked.values() if job.rules.overlap == "queue"]
-    lines = select(func.json_array(runs.c.job_id, func.count())).group_by(runs.c.job_id)
+    lines = select(Packed(runs.c.job_id, func.count())).group_by(runs.c.job_id)
     lines = lines.where(runs.c.state == "pending", tx.among(runs.c.job_id, queueing))
     behind = by_index(lines, runs, "runs_by_turn").having(func.min(runs.c.turn) < tx.now - _BEHIND_MS)
     lengths = dict(tx.gather(tuple[int, int], behind.subquery().select()))
@@ -90,6 +92,6 @@ def queue_early(tx: Transaction, locked: Jobs, planned: list[Run]) -> None:
 
 def reconsider_waits(tx: Transaction, job_ids: Collection[int]) -> None:
     """Put waiting runs through the rules again, because their job's rules have changed."""
-    waiting = read_open_runs(tx, job_ids, runs.c.wait != "time", states=["pending"])
+    waiting = read_open_runs(tx, job_ids, runs.c.wait.not_in(UNHINDERED), states=["pending"])
     until = tx.now + tx.settings.misfire_grace
     release(tx, (run if run.wait == "executor" else excuse(run, until) for run in waiting))

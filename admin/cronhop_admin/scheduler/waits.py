@@ -3,7 +3,8 @@
 from collections.abc import Iterable
 from typing import Any
 
-from cronhop_admin.store.records import Job, Run, Wait
+from cronhop_admin.store.records import Run, Wait
+from cronhop_admin.store.stored_jobs import Job
 from cronhop_admin.store.tables import runs
 from cronhop_admin.store.transaction import Transaction
 from cronhop_schemas.states import Origin
@@ -16,6 +17,9 @@ EARLIEST_GRANT_MS = 2 * LEAD_MS
 
 OFFER_MS = 2000
 """An offer with no claim after this long goes to the next candidate."""
+
+UNHINDERED = ("time", "claim")
+"""The waits of a pending run that is on its way to a grant."""
 
 BEHIND_A_FIRE = "waiting for an earlier fire"
 

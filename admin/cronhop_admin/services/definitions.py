@@ -17,7 +17,8 @@ from cronhop_admin.services.access import Actor
 from cronhop_admin.services.apps import ensure_apps
 from cronhop_admin.services.family import app_of, child_names, family_faults, job_ids, save_family
 from cronhop_admin.services.scripts import save_scripts
-from cronhop_admin.store.records import Job, read_jobs, read_open_runs, read_scripts, save_progress
+from cronhop_admin.store.records import read_open_runs
+from cronhop_admin.store.stored_jobs import Job, read_jobs, read_scripts, save_progress
 from cronhop_admin.store.tables import alerts, apps, jobs
 from cronhop_admin.store.transaction import Transaction
 from cronhop_schemas.errors import Invalid, Path, Problem
@@ -125,9 +126,7 @@ def _carry_out(
     leaving = read_jobs(tx, job_ids(tx, doomed).values())
     scripts = read_scripts(tx, leaving.values())
     for job in leaving.values():
-        changes[job.row.name] = JobChange(
-            job.row.name, "delete", audit.differences(_as_fields(job, scripts.get(job.id)), {})
-        )
+        changes[job.name] = JobChange(job.name, "delete", audit.differences(_as_fields(job, scripts.get(job.id)), {}))
 
     if not dry_run:
         _create(tx, [edit for edit in edits if not edit.stored], ensure_apps(tx, actor, app_names))

@@ -14,7 +14,7 @@ from cronhop_admin.services.family import app_of, job_ids, of_app
 from cronhop_admin.services.jobs import JobDetails, find_job, get_job, list_scripts
 from cronhop_admin.services.paging import Filter
 from cronhop_admin.services.scripts import ScriptVersion
-from cronhop_admin.store.records import read_jobs
+from cronhop_admin.store.stored_jobs import read_jobs
 from cronhop_admin.store.tables import jobs
 from cronhop_admin.store.transaction import Transaction
 from cronhop_schemas import limits, names
@@ -121,5 +121,5 @@ def set_paused(tx: Transaction, actor: Actor, selection: Selection, paused: bool
     changed = [job for job in locked if job.row.paused != paused and not job.row.deleted]
     rescheduling.set_paused(tx, changed, paused)
     action, changes = "job.pause" if paused else "job.resume", {"paused": audit.Change(not paused, paused)}
-    audit.record_all(tx, actor, (audit.Event(action, job.row.name, job.app, changes) for job in changed))
-    return Changed([job.row.name for job in changed], sorted(kept))
+    audit.record_all(tx, actor, (audit.Event(action, job.name, job.app, changes) for job in changed))
+    return Changed([job.name for job in changed], sorted(kept))

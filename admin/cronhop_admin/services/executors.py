@@ -16,9 +16,10 @@ from cronhop_admin.services.access import Actor
 from cronhop_admin.services.apps import find_app
 from cronhop_admin.services.paging import Filter, Page, PageQuery, page_of
 from cronhop_admin.store.database import Database
+from cronhop_admin.store.packing import select_records
 from cronhop_admin.store.records import DOUBT_MS, PRESENT, Executor
 from cronhop_admin.store.tables import executors
-from cronhop_admin.store.transaction import Transaction, select_records
+from cronhop_admin.store.transaction import Transaction
 from cronhop_schemas.errors import Conflict, NotFound, quoted
 from cronhop_schemas.messages import Beat, BeatReply
 from cronhop_schemas.times import DAY, to_datetime

@@ -15,7 +15,8 @@ from cronhop_admin.services.jobs import find_job
 from cronhop_admin.services.paging import Filter
 from cronhop_admin.services.runs import RunView, get_run
 from cronhop_admin.services.tokens import digest
-from cronhop_admin.store.records import Job, create_runs, read_executors, read_fires, read_runs, save_progress
+from cronhop_admin.store.records import create_runs, read_executors, read_fires, read_runs
+from cronhop_admin.store.stored_jobs import Job, save_progress
 from cronhop_admin.store.tables import executors, runs, trigger_keys
 from cronhop_admin.store.transaction import Transaction
 from cronhop_schemas import limits
@@ -80,7 +81,7 @@ def _fire(tx: Transaction, actor: Actor, job: Job, scheduled_at: int, **fields: 
     create_and_offer(tx, {job.id: job}, [run], [run])
     save_progress(tx, [job])
     (run,) = read_fires(tx, {run.fire})
-    audit.record(tx, actor, "job.trigger", job.row.name, job.app, run=run.id, params=run.params, executor=run.target)
+    audit.record(tx, actor, "job.trigger", job.name, job.app, run=run.id, params=run.params, executor=run.target)
     return get_run(tx, actor, run.id)
 
 

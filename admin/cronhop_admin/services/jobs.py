@@ -15,9 +15,10 @@ from cronhop_admin.services.family import app_of, job_ids, of_app, relatives
 from cronhop_admin.services.paging import Filter, Page, PageQuery, page_of
 from cronhop_admin.services.scripts import ScriptVersion, script_versions
 from cronhop_admin.services.searching import Matches, search
-from cronhop_admin.store.records import Job, by_index, problem_job_ids, read_census, read_jobs, read_scripts
+from cronhop_admin.store.records import read_census
+from cronhop_admin.store.stored_jobs import Job, problem_job_ids, read_jobs, read_scripts
 from cronhop_admin.store.tables import jobs, runs
-from cronhop_admin.store.transaction import Transaction
+from cronhop_admin.store.transaction import Transaction, by_index
 from cronhop_schemas.errors import Conflict, NotFound, quoted, suggestion
 from cronhop_schemas.job import AppJobs, JobDefinition
 from cronhop_schemas.states import State
@@ -141,7 +142,7 @@ def job_views(tx: Transaction, ids: list[int]) -> list[JobView]:
         views.append(
             JobView(
                 id=job.id,
-                job=row.name,
+                job=job.name,
                 app=job.app,
                 name=rules.name,
                 handler=rules.handler,
@@ -177,10 +178,10 @@ def export(tx: Transaction, actor: Actor, query: ExportQuery) -> list[AppJobs]:
     """Job file documents that, applied, change nothing."""
     wanted = _apps(tx, actor, query.app)
     ids = tx.scalars(select(jobs.c.id).where(tx.among(jobs.c.app_id, wanted.keys()), ~jobs.c.deleted)).all()
-    found = sorted(read_jobs(tx, ids).values(), key=lambda job: job.row.name)
+    found = sorted(read_jobs(tx, ids).values(), key=lambda job: job.name)
     documents, sources = {app: AppJobs(app) for app in sorted(wanted.values())}, read_scripts(tx, found)
     for job in found:
         if job.problem:
-            raise Conflict(f"{job.row.name} cannot be exported: {job.problem}")
+            raise Conflict(f"{job.name} cannot be exported: {job.problem}")
         documents[job.app].jobs.append(job.as_in_a_file(sources.get(job.id)))
     return list(documents.values())

@@ -9,12 +9,13 @@ from sqlalchemy import func, select
 
 from cronhop_admin.alerting.raising import Kind
 from cronhop_admin.scheduler.routing import Roster
+from cronhop_admin.scheduler.waits import UNHINDERED
 from cronhop_admin.services.access import Actor
 from cronhop_admin.services.health import AdminView, list_admins
 from cronhop_admin.services.jobs import JobView, job_views
-from cronhop_admin.store.records import TURN, by_index, read_census, read_runs
+from cronhop_admin.store.records import TURN, read_census, read_runs
 from cronhop_admin.store.tables import alerts, channels, jobs, runs
-from cronhop_admin.store.transaction import Transaction
+from cronhop_admin.store.transaction import Transaction, by_index
 from cronhop_schemas.times import SECOND, to_datetime
 
 _SHOWN = 20
@@ -117,9 +118,10 @@ def _late(tx: Transaction, actor: Actor, now: int, counts: dict[Kind, int]) -> l
 
 
 def _coming(tx: Transaction, actor: Actor, now: int) -> list[JobView]:
-    planned = select(runs.c.job_id).where(runs.c.wait == "time", runs.c.wake_at > now, actor.sees(tx, runs.c.app_id))
+    planned = select(runs.c.job_id).where(runs.c.wake_at > now, actor.sees(tx, runs.c.app_id))
+    planned = by_index(planned, runs, "runs_by_wait").order_by(runs.c.wake_at).limit(4 * _COMING)
     unplanned = select(jobs.c.id).where(jobs.c.next_fire_at.is_not(None), actor.sees(tx, jobs.c.app_id))
-    ids = {*tx.scalars(by_index(planned, runs, "runs_by_wait").order_by(runs.c.wake_at).limit(4 * _COMING))}
+    ids = {job_id for wait in UNHINDERED for job_id in tx.scalars(planned.where(runs.c.wait == wait))}
     ids |= {*tx.scalars(by_index(unplanned, jobs, "jobs_by_next_fire").order_by(jobs.c.next_fire_at).limit(_COMING))}
     views = [view for view in job_views(tx, list(ids)) if view.next_fire_at]
     return sorted(views, key=lambda view: (view.next_fire_at, view.job))[:_COMING]

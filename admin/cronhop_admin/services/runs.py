@@ -13,9 +13,9 @@ from cronhop_admin.services.apps import find_app
 from cronhop_admin.services.family import app_of
 from cronhop_admin.services.jobs import find_job
 from cronhop_admin.services.paging import Filter, Page, PageQuery, numeric_cursor, page_of
-from cronhop_admin.store.records import by_index, lock_runs, read_fires, read_runs
+from cronhop_admin.store.records import lock_runs, read_fires, read_runs
 from cronhop_admin.store.tables import jobs, runs
-from cronhop_admin.store.transaction import Transaction
+from cronhop_admin.store.transaction import Transaction, by_index
 from cronhop_schemas.errors import Conflict, NotFound
 from cronhop_schemas.reading import check
 from cronhop_schemas.states import OPEN, Origin, State

@@ -12,9 +12,10 @@ from operator import or_
 from typing import NamedTuple
 
 import msgspec
-from sqlalchemy import func, select
+from sqlalchemy import String, func, select
 
 from cronhop_admin.services.family import of_app
+from cronhop_admin.store.packing import Packed
 from cronhop_admin.store.records import read_census
 from cronhop_admin.store.tables import jobs
 from cronhop_admin.store.transaction import Transaction
@@ -101,7 +102,7 @@ def search(tx: Transaction, apps: Mapping[int, str], words: str) -> Iterator[Mat
 
 
 def _shelve(tx: Transaction, app: str) -> list[_Shelf]:
-    start = func.substr(jobs.c.definition, 1, _KEPT_CHARACTERS)
-    listed = select(func.json_array(jobs.c.name, jobs.c.id, jobs.c.paused, start))
+    start = func.substr(jobs.c.definition, 1, _KEPT_CHARACTERS, type_=String)
+    listed = select(Packed(jobs.c.name, jobs.c.id, jobs.c.paused, start))
     rows = sorted(tx.fetch(tuple[str, int, bool, str], listed.where(of_app(app), ~jobs.c.deleted)))
     return [_Shelf(rows[first : first + _SHELF_JOBS]) for first in range(0, len(rows), _SHELF_JOBS)]

@@ -5,7 +5,8 @@ document, and a column with the same value in every row travels once.
 """
 
 from collections.abc import Iterator, Sequence
-from operator import itemgetter
+from itertools import compress
+from operator import itemgetter, ne
 from typing import Any
 
 import msgspec
@@ -19,6 +20,8 @@ _Varying = dict[str, tuple[Any, ...]]
 
 _STATEMENT_BYTES = 4 * 1024 * 1024  # escaping can double this, and MariaDB takes 16 MB by default
 _LISTED_ROWS = 5000  # of numbers and names, which keeps a statement as small
+_FEW_VALUES = 100
+_NUMBER = "combination"
 
 
 def insert(connection: Connection, table: Table, columns: Sequence[str], rows: Rows, adding: str | None = None) -> None:
@@ -32,14 +35,30 @@ def insert(connection: Connection, table: Table, columns: Sequence[str], rows: R
         connection.exec_driver_sql(f"{sql} ON CONFLICT DO {otherwise}", list(map(tuple, rows)))
         return
     constant, varying = _split(columns, rows, keys=1)
+    numbers, repeated = _number_combinations(table, varying)
+    listed = {name: values for name, values in varying.items() if name not in repeated} | {_NUMBER: numbers}
+    values = [
+        *("%s" for _ in constant),
+        *(f"ELT(given.{_NUMBER}, %s)" if name in repeated else f"given.`{name}`" for name in varying),
+    ]
     kept = f"{table.name}.`{adding or table.primary_key.columns[0].name}`"
-    values = [*("%s" for _ in constant), *(f"given.`{name}`" for name in varying)]
     sql = (
         f"INSERT INTO {table.name} ({_listed([*constant, *varying])}) SELECT {', '.join(values)}"
-        f" FROM {_json_table(table, list(varying))} ON DUPLICATE KEY UPDATE {kept} = {kept}"
+        f" FROM {_json_table(table, list(listed))} ON DUPLICATE KEY UPDATE {kept} = {kept}"
     ) + (f" + VALUES({kept})" if adding else "")
-    for document in _documents(list(zip(*varying.values(), strict=True))):
-        connection.exec_driver_sql(sql, (*constant.values(), document))
+    for document in _documents(list(zip(*listed.values(), strict=True))):
+        connection.exec_driver_sql(sql, (*constant.values(), *map(Arguments, repeated.values()), document))
+
+
+def _number_combinations(table: Table, varying: _Varying) -> tuple[tuple[int, ...], _Varying]:
+    """Columns such as times have few values, in few combinations. Returns each row's combination, and their values."""
+    count = len(next(iter(varying.values())))
+    few = [name for name, values in varying.items() if not _is_text(table, name) and len(set(values)) < _FEW_VALUES]
+    rows = list(zip(*(varying[name] for name in few), strict=True))
+    numbers = {combination: number for number, combination in enumerate(dict.fromkeys(rows), start=1)}
+    if not 0 < len(numbers) <= _LISTED_ROWS:
+        return (0,) * count, {}
+    return tuple(map(numbers.__getitem__, rows)), dict(zip(few, zip(*numbers, strict=True), strict=True))
 
 
 def update(connection: Connection, table: Table, columns: Sequence[str], rows: Rows) -> None:
@@ -53,20 +72,21 @@ def update(connection: Connection, table: Table, columns: Sequence[str], rows: R
         return
     constant, varying = _split([*keys, *columns], sorted(rows, key=itemgetter(0)), len(keys))
     is_numbered = len(keys) == 1 and isinstance(rows[0][0], int)
-    has_texts = any(isinstance(table.c[name].type, Text) for name in varying)
-    if is_numbered and not has_texts and len(rows) <= _LISTED_ROWS:
+    if is_numbered and not any(_is_text(table, name) for name in varying) and len(rows) <= _LISTED_ROWS:
         _update_from_lists(connection, table, constant, varying)
     else:
         _update_from_json(connection, table, constant, varying)
 
 
 def _update_from_lists(connection: Connection, table: Table, constant: _Constant, varying: _Varying) -> None:
-    """A third faster than a join. INTERVAL finds a row's place among the sorted ids, and ELT its value there."""
+    """A third faster than a join. INTERVAL finds a row's place among the ids at which a value changes, and ELT
+    its value there."""
     key, *others = varying
     assignments, values = [f"`{name}` = %s" for name in constant], [*constant.values()]
     for name in others:
         assignments.append(f"`{name}` = ELT(INTERVAL(`{key}`, %s), %s)")
-        values += Arguments(varying[key]), Arguments(varying[name])
+        changes = [True, *map(ne, varying[name], varying[name][1:])]
+        values += Arguments(compress(varying[key], changes)), Arguments(compress(varying[name], changes))
     sql = f"UPDATE {table.name} FORCE INDEX (PRIMARY) SET {', '.join(assignments)} WHERE %s"
     connection.exec_driver_sql(sql, (*values, AmongIds(table.c[key], varying[key])))
 
@@ -81,6 +101,10 @@ def _update_from_json(connection: Connection, table: Table, constant: _Constant,
     )
     for document in _documents(list(zip(*varying.values(), strict=True))):
         connection.exec_driver_sql(sql, (document, *constant.values()))
+
+
+def _is_text(table: Table, column: str) -> bool:
+    return isinstance(table.c[column].type, Text)
 
 
 def _listed(columns: Sequence[str], form: str = "`{}`", separator: str = ", ") -> str:
@@ -100,7 +124,7 @@ def _split(columns: Sequence[str], rows: Rows, keys: int) -> tuple[_Constant, _V
 
 def _json_table(table: Table, columns: list[str]) -> str:
     def kind(name: str) -> str:
-        column_type = table.c[name].type
+        column_type = None if name == _NUMBER else table.c[name].type
         if not isinstance(column_type, String):
             return "BIGINT"
         # Too long a value must fail in the table, not be cut here.

@@ -2,6 +2,7 @@
 
 import os
 import ssl
+import zlib
 from pathlib import Path
 from typing import Any
 
@@ -127,6 +128,7 @@ def _sqlite(url: URL) -> Engine:
     @event.listens_for(engine, "connect")
     def prepare(connection: Any, _record: object) -> None:
         connection.isolation_level = None
+        connection.create_function("crc32", 1, lambda text: zlib.crc32(text.encode()), deterministic=True)
         connection.execute("PRAGMA journal_mode = WAL")
 
     @event.listens_for(engine, "begin")

@@ -1,25 +1,23 @@
-"""Rows as the scheduler sees them, and the statements that load them."""
+"""Apps, runs and executors as the scheduler sees them, and the statements that load them."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Mapping
 from functools import lru_cache
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 import msgspec
-from sqlalchemy import ColumnElement, func, select
+from sqlalchemy import ColumnElement, select
 
-from cronhop_admin.store.tables import apps, executors, jobs, runs, scripts, tallies
+from cronhop_admin.store.packing import Packed, select_records
+from cronhop_admin.store.stored_jobs import Jobs, read_jobs
+from cronhop_admin.store.tables import apps, executors, runs, tallies
 from cronhop_admin.store.tallies import CENSUS
-from cronhop_admin.store.transaction import Query, Transaction, select_records
-from cronhop_schemas.errors import Invalid
-from cronhop_schemas.job import JobDefinition
+from cronhop_admin.store.transaction import Query, Transaction, by_index
 from cronhop_schemas.messages import StopReason
 from cronhop_schemas.names import is_offered
-from cronhop_schemas.schedule import Schedule, schedule_of
 from cronhop_schemas.states import OPEN, Origin, State
-from cronhop_schemas.times import parse_duration
 
-Wait = Literal["time", "overlap", "slot", "executor", "deadline", "stop"]
+Wait = Literal["time", "claim", "overlap", "slot", "executor", "deadline", "stop"]
 Fire = tuple[int, int, Origin, int]
 
 HOLDING = 0
@@ -31,8 +29,6 @@ DISPATCH_MS = 1000
 TURN = runs.c.turn + 0
 """The turn, for filtering a job's open runs. `+ 0` keeps it out of the index lookup: an inexact lookup that finds
 nothing walks on through every deleted entry behind it, and a batch of those takes quadratic time."""
-
-_decode_definition = msgspec.json.Decoder(JobDefinition).decode
 
 
 class App(NamedTuple):
@@ -62,8 +58,8 @@ class Run(msgspec.Struct, array_like=True, kw_only=True, gc=False):
     late_at: int | None = None
     """The run misfires if it is next in turn and has not started by this. None if it cannot misfire."""
     wait: Wait | None = None
-    """What an open run waits for: its `time` to be offered, the end of an earlier fire (`overlap`), a `slot`, an
-    `executor`, and when running, its `deadline` or the effect of a `stop`."""
+    """What an open run waits for: its `time` to be offered, then a `claim`, the end of an earlier fire (`overlap`), a
+    `slot`, an `executor`, and when running, its `deadline` or the effect of a `stop`."""
     wake_at: int | None = None
     """When to look at the run again. For a `slot`, its place in line. For `overlap`, its time, if it was queued
     before that."""
@@ -93,65 +89,6 @@ class Run(msgspec.Struct, array_like=True, kw_only=True, gc=False):
         return self.state in OPEN
 
 
-class JobRow(msgspec.Struct, array_like=True, gc=False):
-    id: int
-    app_id: int
-    name: str
-    definition: str
-    script_version: int | None
-    paused: bool
-    next_fire_at: int | None
-    fire_count: int
-    failures: int
-    route_usage: str | None
-    alerting: bool
-    deleted: bool
-
-
-def _evaluate(rules: JobDefinition, app: str) -> tuple[JobDefinition, Schedule, int | None]:
-    parse_duration(rules.retry_delay)
-    return rules, schedule_of(rules, app), parse_duration(rules.timeout) if rules.timeout else None
-
-
-def _read_definition(text: str, app: str) -> tuple[JobDefinition, Schedule, int | None]:
-    return _evaluate(_decode_definition(text), app)
-
-
-# Each run has its job read three times within seconds.
-_SHORT_DEFINITION = 1000
-_read_short_definition = lru_cache(maxsize=16_384)(_read_definition)
-
-
-class Job:
-    """A job's row and its definition. One that cannot be evaluated has a `problem`, and defaults in place of rules."""
-
-    __slots__ = ("app", "id", "problem", "row", "rules", "schedule", "timeout")
-
-    def __init__(self, row: JobRow) -> None:
-        self.id, self.row, self.app = row.id, row, row.name.partition("/")[0]
-        self.problem: str | None = None
-        try:
-            read = _read_short_definition if len(row.definition) < _SHORT_DEFINITION else _read_definition
-            self.rules, self.schedule, self.timeout = read(row.definition, self.app)
-        except (msgspec.MsgspecError, Invalid) as error:
-            self.define(JobDefinition(row.name.partition("/")[2], handler=""))
-            self.problem = f"the job cannot be evaluated: {error}"
-
-    def define(self, rules: JobDefinition) -> None:
-        self.rules, self.schedule, self.timeout = _evaluate(rules, self.app)
-        self.problem = None
-
-    def as_in_a_file(self, script: str | None) -> JobDefinition:
-        return msgspec.structs.replace(self.rules, script=script, paused=self.row.paused or None)
-
-    def count_fire(self) -> int:
-        """Give the next fire its ordinal. `save_progress` stores the count."""
-        self.row.fire_count += 1
-        return self.row.fire_count
-
-
-Jobs = dict[int, Job]
-
 DOUBT_MS = 2000
 """How long an executor has to answer a roll call before it is left out of routing."""
 
@@ -173,6 +110,9 @@ class Executor(msgspec.Struct, array_like=True, gc=False):
     bad_messages: int = 0
     claim: int = 0
     """The highest claim that was decided. It and those below can never be granted anything new."""
+    claimed_at: int = 0
+    claim_lag: int = 0
+    """When that claim was decided, and how long its oldest offer had been out by then."""
     room: int = 0
     full: bool = False
     drained: bool = False
@@ -200,14 +140,8 @@ def _handler_set(handlers: str) -> frozenset[str]:
     return frozenset(handlers.split())
 
 
-def by_index(statement: Query, table: Any, index: str) -> Query:
-    """Pin the index. The scheduler's tables change shape faster than their statistics, and a scan locks every row."""
-    return statement.with_hint(table, f"FORCE INDEX ({index})", "mysql")
-
-
 _APPS = select(apps.c.id, apps.c.name)
-_JOBS = by_index(select_records(JobRow, jobs), jobs, "PRIMARY")
-_OWNERS = by_index(select(func.json_array(runs.c.id, runs.c.job_id, runs.c.app_id)), runs, "PRIMARY")
+_OWNERS = by_index(select(Packed(runs.c.id, runs.c.job_id, runs.c.app_id)), runs, "PRIMARY")
 _EXECUTORS = select_records(Executor, executors).order_by(executors.c.app_id, executors.c.id)
 
 
@@ -219,41 +153,6 @@ def read_census(tx: Transaction) -> Counter[tuple[int, str]]:
     """By app id, the number of `jobs` and of those that are `enabled`, and their `stamp`."""
     counts = select(tallies.c.app_id, tallies.c.name, tallies.c.total).where(tallies.c.span == CENSUS)
     return Counter({(app_id, name): total for app_id, name, total in tx.execute(counts)})
-
-
-def read_jobs(tx: Transaction, ids: Collection[int], *, lock: bool = False) -> Jobs:
-    """A run changes state only while its job is locked. The scan of the primary key takes the locks in order."""
-    return _read_jobs(tx, ids, _JOBS.with_for_update() if lock else _JOBS)
-
-
-def lock_free_jobs(tx: Transaction, ids: Collection[int]) -> Jobs:
-    """Leaves out those that another transaction holds."""
-    return _read_jobs(tx, ids, _JOBS.with_for_update(skip_locked=True))
-
-
-def _read_jobs(tx: Transaction, ids: Collection[int], statement: Query) -> Jobs:
-    rows = tx.gather(JobRow, statement.where(tx.among(jobs.c.id, ids)), jobs.c.id) if ids else []
-    return {row.id: Job(row) for row in rows}
-
-
-def problem_job_ids(tx: Transaction) -> list[int]:
-    """The jobs that cannot be evaluated."""
-    found = by_index(select(jobs.c.id), jobs, "jobs_by_problem").where(jobs.c.problem > "", ~jobs.c.deleted)
-    return tx.gather(int, found)
-
-
-def read_scripts(tx: Transaction, found: Iterable[Job]) -> dict[int, str]:
-    """The current script of each job that has one."""
-    if not (ids := [job.id for job in found if job.row.script_version]):
-        return {}
-    current = (scripts.c.job_id == jobs.c.id) & (scripts.c.version == jobs.c.script_version)
-    sources = select(jobs.c.id, scripts.c.source).join(scripts, current).where(tx.among(jobs.c.id, ids))
-    return tx.pairs(sources)
-
-
-def save_progress(tx: Transaction, locked: Collection[Job]) -> None:
-    rows = [(job.id, job.row.next_fire_at, job.row.fire_count) for job in locked]
-    tx.update(jobs, ("next_fire_at", "fire_count"), rows)
 
 
 def select_runs(index: str) -> Query:

@@ -160,6 +160,8 @@ executors = Table(
     Column("slots", Integer, nullable=False),
     Column("bad_messages", Integer, nullable=False),
     Column("claim", BigInteger, nullable=False),
+    Column("claimed_at", BigInteger, nullable=False, server_default="0"),
+    Column("claim_lag", BigInteger, nullable=False, server_default="0"),
     Column("room", Integer, nullable=False),
     Column("full", Boolean, nullable=False),
     Column("drained", Boolean, nullable=False),

@@ -1,7 +1,6 @@
 """One transaction, and what is to happen once it has committed."""
 
 from collections.abc import Callable, Collection, Sequence
-from functools import cache
 from typing import Any, Literal, TypeVar, cast
 
 import msgspec
@@ -25,6 +24,7 @@ from cronhop_admin.store import bulk, tables
 from cronhop_admin.store.clock import Clock
 from cronhop_admin.store.engines import GATHERED_BYTES
 from cronhop_admin.store.literals import AmongIds, InList
+from cronhop_admin.store.packing import unpack
 from cronhop_admin.store.tallies import Tallies
 from cronhop_schemas.messages import Message
 
@@ -99,7 +99,7 @@ class Transaction:
 
     def fetch(self, record: type[T], statement: Query) -> list[T]:
         """Run a statement that began as `select_records(record, ...)`."""
-        return _decode(record, ",".join(map(str, self.scalars(statement).all())))
+        return unpack(record, ",".join(map(str, self.scalars(statement).all())))
 
     def gather(self, kind: type[T], statement: Query, key: ColumnElement[int] | None = None) -> list[T]:
         """Like `fetch`, for a statement of one JSON or number column that has no order, limit or grouping.
@@ -117,7 +117,7 @@ class Transaction:
         if key is not None and (cut := [int(row[1 : row.index(",")]) for row in rows if len(row) == _SHORT_ROW]):
             whole = self.scalars(statement.where(self.among(key, cut))).all()
             rows = [*(row for row in rows if len(row) < _SHORT_ROW), *whole]
-        return _decode(kind, ",".join(rows))
+        return unpack(kind, ",".join(rows))
 
     def pairs(self, statement: Query) -> dict[Any, Any]:
         """Map the first column of a result to its second."""
@@ -138,16 +138,6 @@ def _json_values(values: Collection[object]) -> ColumnElement[Any]:
     return func.json_each(msgspec.json.encode(list(values)).decode()).table_valued("value").c.value
 
 
-@cache
-def select_records(record: type[msgspec.Struct], table: Table) -> Query:
-    """Select the columns that `record` has as fields. The server packs each row as JSON, which reads far faster."""
-    return select(func.json_array(*(table.c[field] for field in record.__struct_fields__))).select_from(table)
-
-
-def _decode(kind: type[T], items: str) -> list[T]:
-    return _decoder(kind).decode(f"[{items}]")  # type: ignore[arg-type]
-
-
-@cache
-def _decoder(kind: type[T]) -> msgspec.json.Decoder[list[T]]:
-    return msgspec.json.Decoder(list[kind], strict=False)  # type: ignore[valid-type]
+def by_index(statement: Query, table: Any, index: str) -> Query:
+    """Pin the index. The scheduler's tables change shape faster than their statistics, and a scan locks every row."""
+    return statement.with_hint(table, f"FORCE INDEX ({index})", "mysql")

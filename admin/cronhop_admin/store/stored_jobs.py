@@ -1,0 +1,137 @@
+"""Jobs as the scheduler sees them, and the statements that load them."""
+
+import sys
+from collections.abc import Collection, Iterable
+
+import msgspec
+from sqlalchemy import func, select
+
+from cronhop_admin.store.packing import select_records
+from cronhop_admin.store.tables import jobs, scripts
+from cronhop_admin.store.transaction import Query, Transaction, by_index
+from cronhop_schemas.errors import Invalid
+from cronhop_schemas.job import JobDefinition
+from cronhop_schemas.schedule import Schedule, schedule_of
+from cronhop_schemas.times import parse_duration
+
+_KEPT_JOBS = 32_768
+_SHORT_DEFINITION = 1000
+
+_decode_definition = msgspec.json.Decoder(JobDefinition).decode
+
+
+class JobRow(msgspec.Struct, array_like=True, gc=False):
+    id: int
+    app_id: int
+    checksum: int
+    """Of the name and the definition."""
+    script_version: int | None
+    paused: bool
+    next_fire_at: int | None
+    fire_count: int
+    failures: int
+    route_usage: str | None
+    alerting: bool
+    deleted: bool
+
+
+class _WholeJobRow(JobRow, array_like=True, gc=False):
+    name: str
+    definition: str
+
+
+_Evaluated = tuple[str, str, JobDefinition, Schedule, int | None]
+"""A job's name, app, rules, schedule and timeout."""
+
+
+def _evaluate(name: str, rules: JobDefinition) -> _Evaluated:
+    app = sys.intern(name.partition("/")[0])
+    parse_duration(rules.retry_delay)
+    return name, app, rules, schedule_of(rules, app), parse_duration(rules.timeout) if rules.timeout else None
+
+
+class Job(msgspec.Struct, eq=False, gc=False):
+    """A job's row and its definition. One that cannot be evaluated has a `problem`, and defaults in place of rules."""
+
+    id: int
+    row: JobRow
+    name: str
+    app: str
+    rules: JobDefinition
+    schedule: Schedule
+    timeout: int | None
+    problem: str | None = None
+
+    def define(self, rules: JobDefinition) -> None:
+        _, _, self.rules, self.schedule, self.timeout = _evaluate(self.name, rules)
+        self.problem = None
+
+    def as_in_a_file(self, script: str | None) -> JobDefinition:
+        return msgspec.structs.replace(self.rules, script=script, paused=self.row.paused or None)
+
+    def count_fire(self) -> int:
+        """Give the next fire its ordinal. `save_progress` stores the count."""
+        self.row.fire_count += 1
+        return self.row.fire_count
+
+
+Jobs = dict[int, Job]
+
+_CHECKSUM = jobs.c.revision * 2**33 + func.crc32(jobs.c.name) + func.crc32(jobs.c.definition)
+_JOBS = by_index(select_records(JobRow, jobs, checksum=_CHECKSUM), jobs, "PRIMARY")
+_WHOLE_JOBS = by_index(select_records(_WholeJobRow, jobs, checksum=_CHECKSUM), jobs, "PRIMARY")
+
+_evaluated: dict[tuple[int, int], _Evaluated] = {}
+"""By id and checksum. Each run has its job read three times within seconds, and the definition is most of the row."""
+
+
+def read_jobs(tx: Transaction, ids: Collection[int], *, lock: bool = False) -> Jobs:
+    """A run changes state only while its job is locked. The scan of the primary key takes the locks in order."""
+    return _read_jobs(tx, ids, _JOBS.with_for_update() if lock else _JOBS)
+
+
+def lock_free_jobs(tx: Transaction, ids: Collection[int]) -> Jobs:
+    """Leaves out those that another transaction holds."""
+    return _read_jobs(tx, ids, _JOBS.with_for_update(skip_locked=True))
+
+
+def _read_jobs(tx: Transaction, ids: Collection[int], statement: Query) -> Jobs:
+    rows = tx.gather(JobRow, statement.where(tx.among(jobs.c.id, ids)), jobs.c.id) if ids else []
+    found = {row.id: Job(row.id, row, *known) for row in rows if (known := _evaluated.get((row.id, row.checksum)))}
+    if len(found) < len(rows):
+        new = tx.among(jobs.c.id, [row.id for row in rows if row.id not in found])
+        found |= {row.id: _learn(row) for row in tx.gather(_WholeJobRow, _WHOLE_JOBS.where(new), jobs.c.id)}
+    return found
+
+
+def _learn(row: _WholeJobRow) -> Job:
+    try:
+        evaluated = _evaluate(row.name, _decode_definition(row.definition))
+    except (msgspec.MsgspecError, Invalid) as error:
+        defaults = _evaluate(row.name, JobDefinition(row.name.partition("/")[2], handler=""))
+        return Job(row.id, row, *defaults, f"the job cannot be evaluated: {error}")
+    if len(_evaluated) >= _KEPT_JOBS:
+        _evaluated.clear()
+    if len(row.definition) < _SHORT_DEFINITION:
+        _evaluated[row.id, row.checksum] = evaluated
+    return Job(row.id, row, *evaluated)
+
+
+def problem_job_ids(tx: Transaction) -> list[int]:
+    """The jobs that cannot be evaluated."""
+    found = by_index(select(jobs.c.id), jobs, "jobs_by_problem").where(jobs.c.problem > "", ~jobs.c.deleted)
+    return tx.gather(int, found)
+
+
+def read_scripts(tx: Transaction, found: Iterable[Job]) -> dict[int, str]:
+    """The current script of each job that has one."""
+    if not (ids := [job.id for job in found if job.row.script_version]):
+        return {}
+    current = (scripts.c.job_id == jobs.c.id) & (scripts.c.version == jobs.c.script_version)
+    sources = select(jobs.c.id, scripts.c.source).join(scripts, current).where(tx.among(jobs.c.id, ids))
+    return tx.pairs(sources)
+
+
+def save_progress(tx: Transaction, locked: Collection[Job]) -> None:
+    rows = [(job.id, job.row.next_fire_at, job.row.fire_count) for job in locked]
+    tx.update(jobs, ("next_fire_at", "fire_count"), rows)
