@@ -6,7 +6,8 @@ import os
 import socket
 from collections.abc import Collection
 
-from cronhop_executor.claims import WINDOW, Claimer
+from cronhop_executor.claims import Claimer
+from cronhop_executor.costs import WINDOW
 from cronhop_executor.logs import LogStore
 from cronhop_executor.reports import Reporter
 from cronhop_executor.slots import Slots, Task
@@ -117,18 +118,19 @@ class Agent:
     def poll(self, now: float) -> list[Outgoing]:
         """Do what is due, and return the messages to send."""
         while self.slots.finished:
-            self._finish(*self.slots.finished.popleft())
+            self._finish(*self.slots.finished.popleft(), now)
         if now >= self._supervise_at:
             self._supervise_at = now + SUPERVISE_SECONDS
             self.reporter.save_overdue(now)
             for task in self.slots.supervise(now):
-                self._finish(task, None)
+                self._finish(task, None, now)
 
         outgoing, self._replies = self._replies, []
         unreported = len(self.tasks) - len(self.slots.running) + self.reporter.unacknowledged
         if not self.has_left and (claim := self.claimer.poll(now, self._free_slots, unreported)):
             outgoing.append(("claims", claim))
-        outgoing += [("results", message) for message in self.reporter.poll(now, in_burst=self.claimer.is_in_burst)]
+        reports = self.reporter.poll(now, self.claimer.is_in_burst, is_urgent=self.claimer.agenda.is_overdue(now))
+        outgoing += [("results", message) for message in reports]
         if not self.has_left and now >= self._heartbeat_at:
             outgoing.append(("heartbeats", self._heartbeat(now)))
         return outgoing
@@ -160,7 +162,8 @@ class Agent:
             for order in grant.orders
             if names.is_offered(order.handler, self._handlers) and order.run not in self.tasks
         ]
-        tasks = [Task(order, epoch, now, self.claimer.cost(order.handler)) for order in orders]
+        costs = {handler: self.claimer.costs.of(handler) for handler in {order.handler for order in orders}}
+        tasks = [Task(order, epoch, now, costs[order.handler]) for order in orders]
         for task in tasks:
             self._hold(task)
         self.slots.submit(tasks)
@@ -169,7 +172,7 @@ class Agent:
         self.tasks[task.order.run] = task
         self._load += task.cost
 
-    def _finish(self, task: Task, result: Result | None) -> None:
+    def _finish(self, task: Task, result: Result | None, now: float) -> None:
         del self.tasks[task.order.run]
         self._load = self._load - task.cost if self.tasks else 0
         if result is None:
@@ -177,7 +180,7 @@ class Agent:
             return
         self.reporter.add(result)
         if result.started_at:
-            self.claimer.measure(task.order.handler, (result.finished_at - result.started_at) / 1000)
+            self.claimer.costs.measure(task.order.handler, (result.finished_at - result.started_at) / 1000, now)
 
     def _free_slots(self, now: float) -> float:
         """A run that has outlasted the window takes a whole slot, whatever was expected of it."""

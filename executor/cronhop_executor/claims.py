@@ -1,37 +1,38 @@
 """Decides which offered runs to ask for. One claim is out at a time, and is sent again until it is answered."""
 
-import math
 from collections.abc import Callable, Collection
-from heapq import heappop, heappush
 from itertools import islice
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from cronhop_executor.agenda import CROWD, Agenda
+from cronhop_executor.costs import WINDOW, Costs
 from cronhop_schemas.limits import BATCH
 from cronhop_schemas.loops import Backoff
 from cronhop_schemas.messages import Claim, Grant, Trigger
 from cronhop_schemas.names import is_offered
 
-WINDOW = 0.1
-"""An executor asks for what it can start within this many seconds. A handler that takes longer costs a whole slot."""
-
-_LEAST_COST = 0.01
-_BURST_RUNS = 200
-_HOLD_SECONDS = 1.0
 _OFFER_SECONDS = 1.5
 _FRESH_SECONDS = 10.0
 """An older answer is not acted on: the process may have been frozen, and its runs killed or declared lost."""
 
 
+class _Offer(NamedTuple):
+    handler: str
+    instant: int
+    """From when it could be claimed, by the database's clock."""
+    taken_up_at: float
+
+
 class Claimer:
     def __init__(self, executor: str, handlers: Collection[str], numbered_after: int = 0) -> None:
         self.draining = False
+        self.costs, self.agenda = Costs(), Agenda()
         self._executor = executor
         self._handlers = handlers
-        self._offers: dict[int, tuple[str, float]] = {}
-        self._ahead: list[tuple[float, int, str, list[int]]] = []
-        self._instant = self._unreported = 0
-        self._seconds: dict[str, float] = {}
+        self._offers: dict[int, _Offer] = {}
+        self._unreported = 0
         self._number = numbered_after + 1
         self._claim: Claim | None = None
         self._sent_at = self._resend_at = self._last_start_at = 0.0
@@ -65,36 +66,19 @@ class Claimer:
 
     @property
     def is_in_burst(self) -> bool:
-        return self._claim is not None and len(self._claim.runs) >= _BURST_RUNS
+        return self._claim is not None and len(self._claim.runs) >= CROWD
 
     @property
     def next_offer_at(self) -> float:
-        """When to take up the next of the runs that were offered ahead of time.
-
-        A crowd waits for the results of the one before it. Those are often the same jobs, and a run that is claimed
-        while its job is held costs half as much again, just when there is least time to spare.
-        """
-        if not self._ahead:
-            return math.inf
-        at, instant, _, run_ids = self._ahead[0]
         unfinished = self._unreported + len(self._offers) + len(self._claim.runs if self._claim else ())
-        is_held = instant > self._instant and min(len(run_ids), unfinished) >= _BURST_RUNS
-        return at + _HOLD_SECONDS if is_held else at
-
-    def cost(self, handler: str) -> float:
-        """The share of a slot that a run takes up, by its handler's measured time."""
-        return min(1, max(_LEAST_COST, self._seconds.get(handler, WINDOW) / WINDOW))
-
-    def measure(self, handler: str, seconds: float) -> None:
-        seconds = min(seconds, 10 * WINDOW)
-        self._seconds[handler] = 0.8 * self._seconds.get(handler, seconds) + 0.2 * seconds
+        return self.agenda.next_at(unfinished, is_claiming=self.is_waiting)
 
     def offer(self, trigger: Trigger, now: float) -> None:
         for instant, handler, run_ids in trigger.offers:
             if instant > trigger.now:
-                heappush(self._ahead, (now + (instant - trigger.now) / 1000, instant, handler, run_ids))
+                self.agenda.add(now + (instant - trigger.now) / 1000, instant, (handler, run_ids))
             else:
-                self._offers.update(dict.fromkeys(run_ids, (handler, now)))
+                self._offers.update(dict.fromkeys(run_ids, _Offer(handler, int(trigger.now), now)))
 
     def settle(self, grant: Grant, now: float) -> bool:
         """Whether to act on an answer. That is once for each claim, and only on a recent answer to its last send."""
@@ -104,6 +88,7 @@ class Claimer:
             self.hurry()
             return False
         self._backlog = grant.backlog
+        self.agenda.note_answer(len(self._claim.runs), len(grant.orders), now)
         if grant.orders:
             self._last_start_at = now + (max(order.due_at for order in grant.orders) - grant.now) / 1000
         self.abandon()
@@ -121,8 +106,9 @@ class Claimer:
         """The claim to send now, if any. `free` gives the number of slots that held runs leave."""
         self._unreported = unreported
         while self.next_offer_at <= now:
-            offered_at, self._instant, handler, run_ids = heappop(self._ahead)
-            self._offers.update(dict.fromkeys(run_ids, (handler, offered_at)))
+            instant, groups = self.agenda.take(now, len(self._offers))
+            for handler, run_ids in groups:
+                self._offers.update(dict.fromkeys(run_ids, _Offer(handler, instant, now)))
         if self._claim is None:
             if self.wants_slots:
                 self._claim = self._compose(now, 0 if self.draining else free(now))
@@ -137,9 +123,9 @@ class Claimer:
 
     def _compose(self, now: float, free: float) -> Claim | None:
         wanted, declined, costs, lacks_slots = [], [], {}, False
-        for run_id, (handler, _) in islice(self._offers.items(), BATCH):
+        for run_id, (handler, _, _) in islice(self._offers.items(), BATCH):
             if handler not in costs:
-                costs[handler] = self._last_cost = self.cost(handler)
+                costs[handler] = self._last_cost = self.costs.of(handler)
             if not is_offered(handler, self._handlers):
                 declined.append(run_id)
             elif costs[handler] <= free + 1e-9:
@@ -148,14 +134,15 @@ class Claimer:
             else:
                 lacks_slots = True
                 break
+        oldest = self._offers[wanted[0]].instant if wanted else None
         for run_id in wanted + declined:
             del self._offers[run_id]
 
         # Offers wait while slots keep coming free. Otherwise they go back, for another executor to take.
         self._stuck_since = None if wanted or not self._offers else self._stuck_since or max(now, self._last_start_at)
         is_stuck = self.draining or (self._stuck_since is not None and now - self._stuck_since >= WINDOW)
-        for run_id, (_, offered_at) in list(islice(self._offers.items(), BATCH - len(declined))):
-            if not (is_stuck or (lacks_slots and now - offered_at >= _OFFER_SECONDS)):
+        for run_id, offer in list(islice(self._offers.items(), BATCH - len(declined))):
+            if not (is_stuck or (lacks_slots and now - offer.taken_up_at >= _OFFER_SECONDS)):
                 break
             declined.append(run_id)
             del self._offers[run_id]
@@ -166,4 +153,4 @@ class Claimer:
             return None
         self._said_no_room = room == 0
         full = room == 0 and bool(declined or self._backlog)
-        return Claim(self._executor, self._number, 1, wanted, declined, room, full)
+        return Claim(self._executor, self._number, 1, wanted, declined, room, full, oldest)

@@ -103,13 +103,14 @@ class Reporter:
         self._backoff.reset()
         self._resend_at = 0
 
-    def poll(self, now: float, *, in_burst: bool) -> list[Report | Goodbye]:
-        """The messages to send now."""
+    def poll(self, now: float, in_burst: bool, *, is_urgent: bool) -> list[Report | Goodbye]:
+        """The messages to send now. Results are urgent when runs that are due wait for them."""
         if self._estates:
             self._settle_estates(now)
         if self._results:
             self._gathering_since = self._gathering_since or now
-            ready_at = math.inf if in_burst or self._parcels else min(self._rested_at, self._sent_at + _GATHER_SECONDS)
+            paced_at = math.inf if in_burst else min(self._rested_at, self._sent_at + _GATHER_SECONDS)
+            ready_at = math.inf if self._parcels else now if is_urgent else paced_at
             self.next_report_at = min(ready_at, self._gathering_since + _GATHER_SECONDS)
             if now >= self.next_report_at:
                 self._pack(now)

@@ -103,6 +103,8 @@ class Claim(FromExecutor, frozen=True):
     """About how many more runs the executor could take."""
     full: bool = False
     """Asks for no offers until a later claim says otherwise."""
+    offered_at: Instant | None = None
+    """From when the first of the runs could have been claimed."""
 
 
 class Order(Struct, array_like=True, frozen=True, gc=False):

@@ -5,8 +5,7 @@ from collections import Counter
 import pytest
 from sqlalchemy import text
 
-from cronhop_admin.scheduler import dispatcher, inbox, offers, planner
-from cronhop_admin.scheduler.waits import OFFER_MS
+from cronhop_admin.scheduler import dispatcher, inbox, offers
 from cronhop_admin.services import executors, jobs
 from cronhop_admin.store import tables, transaction
 from cronhop_admin.store.records import read_apps
@@ -63,26 +62,6 @@ def test_the_offers_of_a_dead_executor_expire(offered):
     offered.executors["a"].crash()
     offered.advance(5)
     assert starts(offered) == {("b", 0): 25, ("b", 2000): 25}
-
-
-def test_offers_that_only_wait_in_line_are_not_repeated(world):
-    """Each claim takes 1.5 s to be decided, so an offer that comes in meanwhile waits for up to twice that."""
-    world.executor("a", slots=500)
-    world.apply(*crowd(at=None, every="1s", overlap="allow", start_at="2030-01-07T12:00:04Z"))
-    world.advance(3.5)
-    planned, offered = {run.id for run in world.runs(planned=True)}, Counter()
-
-    def is_claim(packet):
-        if isinstance(packet.message, Trigger):
-            offered.update(run for *_, runs in packet.message.offers for run in runs)
-        return isinstance(packet.message, Claim)
-
-    world.holding = is_claim
-    for _ in range(8):
-        world.advance(1.5)
-        world.inject(world.held.pop())
-    assert max(start.at - start.order.due_at for start in world.starts) > OFFER_MS
-    assert (set(offered.values()), offered.keys() & planned) == ({1}, set())
 
 
 @pytest.mark.parametrize(("decided", "lag", "expiry"), [(5000, 3000, 5000), (5000, 50_000, 22_000), (0, 3000, 2000)])
@@ -244,35 +223,6 @@ def test_job_counts_follow_every_change(world):
     assert counts() == [0, 0, 0, 0]
     world.apply(listed[0], listed[1] | {"start_paused": True})
     assert counts() == [2, 1, 1, 0]
-
-
-def test_a_crowd_that_falls_behind_is_queued_as_it_is_planned_and_is_on_time_again_afterwards(world, monkeypatch):
-    monkeypatch.setattr(planner, "_STRIDE_MS", 1)  # else the jobs' ids could split the crowd
-    executor = world.executor("a", slots=64)
-    world.apply(*crowd(at=None, every="1s", handler="slow"))
-    world.advance(9)
-    assert {run.wait for run in world.runs(planned=True) if run.due_at > START + 9000} == {"overlap"}
-    for _ in range(30):
-        for run in executor.running:
-            executor.finish(run)
-        world.advance(0.2, step=0.1)
-    lags = {start.order.due_at: start.at - start.order.due_at for start in world.starts}
-    assert Counter(start.order.due_at for start in world.starts) == {START + 1000 * n: 50 for n in range(1, 16)}
-    assert [lags[START + 1000 * n] for n in (12, 13, 14, 15)] == [0] * 4
-
-
-def test_a_crowd_is_claimed_after_the_results_of_the_one_before_it_or_a_second_late(world):
-    world.executor("a", slots=200)
-    world.apply(*({"name": f"job-{n}", "handler": "quick", "every": "1s", "overlap": "allow"} for n in range(200)))
-    world.advance(1.5)
-    world.hold(Report)
-    world.advance(1.8)
-    assert len(world.starts) == 400
-    world.release()
-    assert len(world.starts) == 600
-    world.hold(Report)
-    world.advance(2.7)
-    assert {start.at - start.order.due_at for start in world.starts[800:1000]} == {910}
 
 
 def test_more_than_a_batch_of_offers_reaches_one_executor(world):

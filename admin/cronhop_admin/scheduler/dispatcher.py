@@ -1,8 +1,7 @@
 """Offer: routes the runs that are due and sends their triggers.
 
 An offer is noted on its run with an expiry. So admins don't repeat each other, and any of them takes over from one
-that died. While claims are being decided late, offers last that much longer. Repeating those that only wait in line
-would add to the load that made them late, and a short peak would never end.
+that died. While claims are being decided late, offers last that much longer.
 """
 
 from dataclasses import dataclass, field
@@ -12,20 +11,18 @@ from sqlalchemy import func, select
 
 from cronhop_admin.scheduler.backlog import hold_back
 from cronhop_admin.scheduler.broadcasts import is_unsplit_broadcast
+from cronhop_admin.scheduler.lateness import claim_lag
 from cronhop_admin.scheduler.offers import send_triggers
 from cronhop_admin.scheduler.registry import doubt
 from cronhop_admin.scheduler.routing import Roster
 from cronhop_admin.scheduler.waits import OFFER_MS, UNHINDERED
 from cronhop_admin.store.records import App, Run, select_runs
 from cronhop_admin.store.stored_jobs import Job, read_jobs
-from cronhop_admin.store.tables import executors, runs
+from cronhop_admin.store.tables import runs
 from cronhop_admin.store.transaction import Transaction, by_index
 from cronhop_schemas.limits import BATCH
 
 _LOCKED_RETRY_MS = 20
-_USUAL_LAG_MS = 500
-_LONGEST_EXTENSION_MS = 20_000
-"""Well within the misfire grace, and all that one app's slow claims can cost another's failover."""
 
 _DUE = select_runs("runs_by_wait").order_by(runs.c.wake_at, runs.c.id).with_for_update(skip_locked=True)
 _FIRST = by_index(select(func.min(runs.c.wake_at)), runs, "runs_by_wait")
@@ -66,15 +63,8 @@ def _next_times(tx: Transaction) -> dict[str, tuple[int, int]]:
     """For each wait that has runs, the earliest time to look at one, and by how much to put that off."""
     firsts = zip(UNHINDERED, tx.execute(_FIRSTS).one(), strict=True)
     return {
-        wait: (at, _extension(tx) if wait == "claim" and at <= tx.now else 0) for wait, at in firsts if at is not None
+        wait: (at, claim_lag(tx) if wait == "claim" and at <= tx.now else 0) for wait, at in firsts if at is not None
     }
-
-
-def _extension(tx: Transaction) -> int:
-    """The lag of the claims that are recent. An executor that keeps its pace has its next one decided within that."""
-    is_recent = executors.c.claimed_at + executors.c.claim_lag > tx.now - OFFER_MS
-    lag = tx.scalar(select(func.max(executors.c.claim_lag)).where(is_recent, executors.c.claim_lag > _USUAL_LAG_MS))
-    return min(lag or 0, _LONGEST_EXTENSION_MS)
 
 
 def _route(tx: Transaction, due: list[Run], now: int) -> list[Probe]:

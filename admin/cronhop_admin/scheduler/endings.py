@@ -24,8 +24,8 @@ from cronhop_schemas.times import HOUR, SECOND, parse_duration
 _FINISHED_AT: "attrgetter[int]" = attrgetter("finished_at")
 _LONGEST_BACKOFF = HOUR
 _OFFERED_RETRY_MS = 15_000
-_TRIFLE_MS = 1000
-"""A fire that ends this soon after its time has taken nothing worth giving back from the next one's grace."""
+_TRIFLE = 0.1
+"""A fire that ends within this share of the grace has taken nothing worth giving back from the next one's."""
 
 
 class Ending(Struct, gc=False):
@@ -191,15 +191,17 @@ def _record(tx: Transaction, endings: list[Ending]) -> None:
 
 def _free_jobs(tx: Transaction, locked: Jobs, ended: list[_Fire]) -> None:
     excused_until = {fire.job.id: 0 for fire in ended}
-    delayed = {}
+    grace, overran, delayed = tx.settings.misfire_grace, [], {}
     for fire in ended:
         job, run, at = fire.job, fire.endings[0].run, fire.ended_at
         # The wait behind another fire is not an outage, unless that one was waiting for an executor too.
-        if at - run.scheduled_at > _TRIFLE_MS and run.wait != "executor":
-            excused_until[job.id] = max(at + tx.settings.misfire_grace, excused_until[job.id])
+        if run.wait != "executor" and at + grace > excused_until[job.id]:
+            excused_until[job.id] = at + grace
+        if at - run.scheduled_at > _TRIFLE * grace:
+            overran.append(job.id)
         if (job.schedule.delay or job.problem) and run.origin in SCHEDULED:
             delayed[job] = max(at, run.scheduled_at)
-    pass_turn(tx, locked, excused_until)
+    pass_turn(tx, locked, excused_until, overran)
     restart_schedules(tx, delayed)
 
 

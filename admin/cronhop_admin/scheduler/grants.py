@@ -7,7 +7,7 @@ from cronhop_admin.scheduler.admission import admit
 from cronhop_admin.scheduler.backlog import apps_with_backlog, recall
 from cronhop_admin.scheduler.routing import record_usage
 from cronhop_admin.scheduler.stops import deadline_wait
-from cronhop_admin.scheduler.waits import OFFER_MS, UNHINDERED, release
+from cronhop_admin.scheduler.waits import UNHINDERED, release
 from cronhop_admin.store.records import HOLDING, App, Executor, Run, lock_apps_executors, lock_named_runs, read_fires
 from cronhop_admin.store.stored_jobs import Job, Jobs, read_scripts
 from cronhop_admin.store.tables import executors, runs
@@ -35,7 +35,7 @@ def decide_claims(tx: Transaction, claims: Claims) -> None:
         (known[key], claim) for key, (_, claim) in latest.items() if key in known and claim.number > known[key].claim
     ]
     wanted, claimants, unwanted = _sort_out(fresh, locked, found)
-    _note_claims(tx, fresh, wanted, claimants)
+    _note_claims(tx, fresh)
     release(tx, unwanted)
     admitted = admit(tx, locked, wanted)
     sources = read_scripts(tx, locked.values())
@@ -64,12 +64,13 @@ def _sort_out(
     wanted, unwanted = [], []
     for executor, claim in claims:
         declined, offers = set(claim.declined), cache(executor.offers)
+        is_willing = executor.is_present and not executor.drained
         for run_id in claim.runs + claim.declined:
             run = found.get((executor.app_id, run_id))
             if not run or run.state != "pending" or run_id in claimants:
                 continue
             is_fit = offers(locked[run.job_id].rules.handler) and run.target in (None, executor.id)
-            if is_fit and executor.is_present and not executor.drained and run_id not in declined:
+            if is_fit and is_willing and run_id not in declined:
                 claimants[run_id] = claim
                 wanted.append(run)
             elif run.executor in (executor.id, None) and run.wait in UNHINDERED:
@@ -77,17 +78,12 @@ def _sort_out(
     return wanted, claimants, [run for run in unwanted if run.id not in claimants]
 
 
-def _note_claims(
-    tx: Transaction, claims: list[tuple[Executor, Claim]], wanted: list[Run], claimants: dict[int, Claim]
-) -> None:
-    """Also how long the oldest offer in each has been out, which the dispatcher allows for."""
-    now, lags = tx.now, defaultdict[str, int](int)
-    for expiry, name in {(run.wake_at, claimants[run.id].executor) for run in wanted if run.wait == "claim"}:
-        lags[name] = max(lags[name], now + OFFER_MS - (expiry or 0))
+def _note_claims(tx: Transaction, claims: list[tuple[Executor, Claim]]) -> None:
+    now = tx.now
     # A new claim follows on an answer or an offer, so it settles any doubt. Under load it comes before a roll call's.
     rows = [
-        (executor.app_id, executor.id, claim.number, now, lags[executor.id], claim.room, claim.full, None)
-        for executor, claim in claims
+        (each.app_id, each.id, claim.number, now, now - (claim.offered_at or now), claim.room, claim.full, None)
+        for each, claim in claims
     ]
     tx.update(executors, ("claim", "claimed_at", "claim_lag", "room", "full", "doubted_at"), rows)
 
@@ -119,7 +115,7 @@ def _record(tx: Transaction, locked: Jobs, granted: list[Run], claimants: dict[i
         deadline = deadline_wait(locked[run.job_id], start)
         rows.append((run.id, "running", run.executor, run.claim, start, HOLDING, None, None, *deadline))
     tx.update(runs, ("state", "executor", "claim", "started_at", "turn", "late_at", "reason", "wait", "wake_at"), rows)
-    record_usage(tx, [(locked[run.job_id], claimants[run.id].executor) for run in granted])
+    record_usage(tx, locked, granted)
 
 
 def _stands(run: Run, claim: Claim) -> bool:

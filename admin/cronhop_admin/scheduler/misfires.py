@@ -100,7 +100,8 @@ def _settle(tx: Transaction, locked: Collection[Job], stale: list[Run], patience
     raise_alerts(tx, "missed", changes.reasons)
     save_progress(tx, locked)
     restart_schedules(tx, {job: now for job in locked if job.schedule.delay and job.row.next_fire_at is None})
-    pass_turn(tx, {job.id: job for job in locked}, {job.id: now + patience for job in locked})
+    by_id = {job.id: job for job in locked}
+    pass_turn(tx, by_id, dict.fromkeys(by_id, now + patience), overran=by_id)
 
 
 def _settle_job(job: Job, planned: list[Run], record: Run | None, now: int, cutoff: int, changes: _Changes) -> None:

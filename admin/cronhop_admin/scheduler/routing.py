@@ -11,7 +11,7 @@ from sqlalchemy import ColumnElement, func, select
 
 from cronhop_admin.scheduler.waits import OFFER_MS
 from cronhop_admin.store.records import PRESENT, Executor, Run, read_executors
-from cronhop_admin.store.stored_jobs import Job
+from cronhop_admin.store.stored_jobs import Job, Jobs
 from cronhop_admin.store.tables import executors, jobs, runs
 from cronhop_admin.store.transaction import Transaction, by_index
 
@@ -88,15 +88,15 @@ def _by_executor(tx: Transaction, index: str, wanted: ColumnElement[bool]) -> Co
     return Counter({(app_id, executor): count for app_id, executor, count in found})
 
 
-def record_usage(tx: Transaction, granted: list[tuple[Job, str]]) -> None:
+def record_usage(tx: Transaction, locked: Jobs, granted: list[Run]) -> None:
     """Count grants for lfu and lru. Offers would be the wrong thing to count: a run can have several."""
-    granted = [(job, executor) for job, executor in granted if job.rules.route in ("lfu", "lru")]
-    if not granted:
+    uses = [(job, run.executor or "") for run in granted if (job := locked[run.job_id]).rules.route in ("lfu", "lru")]
+    if not uses:
         return
-    roster = Roster(tx, {job.row.app_id for job, _ in granted})
-    for job, executor in granted:
+    roster = Roster(tx, {job.row.app_id for job, _ in uses})
+    for job, executor in uses:
         _count_use(job, _usage(job, roster.candidates(job)), executor)
-    tx.update(jobs, ("route_usage",), list({job.id: job.row.route_usage for job, _ in granted}.items()))
+    tx.update(jobs, ("route_usage",), list({job.id: job.row.route_usage for job, _ in uses}.items()))
 
 
 def _usage(job: Job, candidates: list[Executor]) -> dict[str, int]:

@@ -5,6 +5,7 @@ from collections.abc import Collection, Mapping
 from sqlalchemy import func, select
 
 from cronhop_admin.scheduler import offers
+from cronhop_admin.scheduler.lateness import claim_lag
 from cronhop_admin.scheduler.waits import BEHIND_A_FIRE, EARLIEST_GRANT_MS, UNHINDERED, excuse, release
 from cronhop_admin.store.packing import Packed
 from cronhop_admin.store.records import Run, read_open_runs, select_runs
@@ -48,13 +49,16 @@ def next_in_turn(tx: Transaction, job_ids: Collection[int]) -> list[Run]:
     return tx.gather(Run, select_runs("runs_by_turn").where(*in_turn), runs.c.id) if turns else []
 
 
-def pass_turn(tx: Transaction, locked: Jobs, excused_until: Mapping[int, int]) -> None:
-    """Release each job's next fire, now that what was ahead of it is gone, and keep it from misfiring until then."""
+def pass_turn(tx: Transaction, locked: Jobs, excused_until: Mapping[int, int], overran: Collection[int] = ()) -> None:
+    """Release each job's next fire, now that what was ahead of it is gone, and keep it from misfiring until then.
+
+    A fire that nobody has seen waiting is looked for only in the jobs that `overran`.
+    """
     before, woken, excused = tx.now, [], []
     # Most jobs have nothing waiting and nothing to excuse, and one look at the few that wait spares a look at each.
     queued = tx.gather(int, _QUEUED.limit(BATCH).subquery().select()) if excused_until else []
     waiting = excused_until.keys() if len(queued) == BATCH else excused_until.keys() & queued
-    following = next_in_turn(tx, {*waiting, *(job_id for job_id, until in excused_until.items() if until)})
+    following = next_in_turn(tx, {*waiting, *overran})
     for run in following:
         late_at = run.late_at
         excuse(run, excused_until[run.job_id])
@@ -81,7 +85,7 @@ def queue_early(tx: Transaction, locked: Jobs, planned: list[Run]) -> None:
     queueing = [job.id for job in locked.values() if job.rules.overlap == "queue"]
     lines = select(Packed(runs.c.job_id, func.count())).group_by(runs.c.job_id)
     lines = lines.where(runs.c.state == "pending", tx.among(runs.c.job_id, queueing))
-    behind = by_index(lines, runs, "runs_by_turn").having(func.min(runs.c.turn) < tx.now - _BEHIND_MS)
+    behind = by_index(lines, runs, "runs_by_turn").having(func.min(runs.c.turn) < tx.now - claim_lag(tx) - _BEHIND_MS)
     lengths = dict(tx.gather(tuple[int, int], behind.subquery().select()))
     for run in planned:
         # Whether a queue is over its limit is judged when the run is due, so such a run has to come up then.
