@@ -87,7 +87,7 @@ def schedule_of(job: JobDefinition, app: str) -> Schedule:
     return schedule
 
 
-@lru_cache(maxsize=32_768)
+@lru_cache(maxsize=4096)
 def _schedule(
     cron: str | None,
     every: str | None,

@@ -18,8 +18,9 @@ from tests.benchmarks.measuring import (
 )
 
 _RATES = [100, *range(250, 1000, 250), *range(1000, 2500, 500), *range(2500, 4000, 250), *range(4000, 20_000, 500)]
-_HOPELESS_SECONDS = 4
-"""A steady load is given up once its starts are this far behind."""
+_HOPELESS_SECONDS = 2
+"""A steady load is given up once it is this far behind, since a whole second's runs are then late. While it warms up it
+may be twice as far."""
 
 
 @dataclass
@@ -60,7 +61,7 @@ def cronhop(admins=1, **fields):
         start_cronhop(cluster, admins=admins)
         schedule(cluster, load, **fields)
 
-    return Contender("cronhop", start, stores=3000, rate=14_000, burst_seconds=10)
+    return Contender("cronhop", start, stores=3000, rate=16_000, burst_seconds=10)
 
 
 @dataclass
@@ -88,7 +89,8 @@ def measure(bench, contender, count, period, warm_up, fires):
         sleep_until(begins[0] - 0.5)
 
         def is_hopeless():
-            return period == 1 and count_starts(cluster) < count * (time.time() - load.first - _HOPELESS_SECONDS)
+            allowed = _HOPELESS_SECONDS * (1 if time.time() > begins[0] + 2 * _HOPELESS_SECONDS else 2)
+            return period == 1 and count_starts(cluster) < count * min(load.fires, time.time() - load.first - allowed)
 
         usage = Usage(cluster).watch_until(load.last + 0.5, unless=is_hopeless)
         starts = await_starts(cluster, count * load.fires, until=0 if is_hopeless() else load.last + max(3, period))

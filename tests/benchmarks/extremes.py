@@ -38,7 +38,7 @@ def fleet(bench, count=1000, seconds=130):
         yield f"  {cluster.admins[0].log.count('is evicted')} evicted; {usage.per_run(count * len(moments))}"
 
 
-def overload(bench, count=24_000, seconds=20):
+def overload(bench, count=45_000, seconds=12):
     with bench.cluster() as cluster:
         first = math.ceil(time.time() + 7 + count / 3000)
         last = first + seconds - 1

@@ -37,7 +37,7 @@ def burst(bench, count=10_000):
     yield f"{count:,} jobs due at one instant: {contest.at_once(bench, contest.cronhop(), count)}"
 
 
-def stalled(bench, count=3000, seconds=3):
+def stalled(bench, count=10_000, seconds=3):
     """The admin is frozen for a while under a steady load, which goes on for another half minute."""
     with bench.cluster() as cluster:
         load = contest.Load(count, math.ceil(time.time() + 4 + count / 3000), 1, 35)

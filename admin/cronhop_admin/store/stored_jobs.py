@@ -111,7 +111,8 @@ def _learn(row: _WholeJobRow) -> Job:
         defaults = _evaluate(row.name, JobDefinition(row.name.partition("/")[2], handler=""))
         return Job(row.id, row, *defaults, f"the job cannot be evaluated: {error}")
     if len(_evaluated) >= _KEPT_JOBS:
-        _evaluated.clear()
+        for oldest in list(_evaluated)[: _KEPT_JOBS // 8]:
+            _evaluated.pop(oldest, None)
     if len(row.definition) < _SHORT_DEFINITION:
         _evaluated[row.id, row.checksum] = evaluated
     return Job(row.id, row, *evaluated)
