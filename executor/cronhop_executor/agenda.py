@@ -31,8 +31,9 @@ class Agenda:
             heappush(self._moments, (at, instant))
         self._groups.setdefault(instant, []).append(group)
 
-    def is_overdue(self, now: float) -> bool:
-        return bool(self._moments) and self._moments[0][0] <= now
+    @property
+    def first_at(self) -> float:
+        return self._moments[0][0] if self._moments else math.inf
 
     def next_at(self, unfinished: int, *, is_claiming: bool) -> float:
         """`unfinished` counts the runs that are yet to be claimed, started or reported."""

@@ -129,7 +129,7 @@ class Agent:
         unreported = len(self.tasks) - len(self.slots.running) + self.reporter.unacknowledged
         if not self.has_left and (claim := self.claimer.poll(now, self._free_slots, unreported)):
             outgoing.append(("claims", claim))
-        reports = self.reporter.poll(now, self.claimer.is_in_burst, is_urgent=self.claimer.agenda.is_overdue(now))
+        reports = self.reporter.poll(now, self.claimer.is_in_burst, is_urgent=self.claimer.agenda.first_at <= now)
         outgoing += [("results", message) for message in reports]
         if not self.has_left and now >= self._heartbeat_at:
             outgoing.append(("heartbeats", self._heartbeat(now)))
@@ -146,7 +146,8 @@ class Agent:
         due_at = 0 if claimer.has_offers and not claimer.is_waiting else min(self.slots.supervise_at, now + routine)
         due_at = min(max(due_at, now + SUPERVISE_SECONDS), reporter.next_report_at)
         if not self.has_left:
-            due_at = min(due_at, self._heartbeat_at, claimer.next_offer_at)
+            offer_at = claimer.agenda.first_at if claimer.agenda.first_at > now else claimer.next_offer_at
+            due_at = min(due_at, self._heartbeat_at, offer_at)
         return max(0, due_at - now)
 
     def _welcome(self, interval: float) -> None:

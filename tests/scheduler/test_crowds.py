@@ -7,13 +7,13 @@ from sqlalchemy import text
 
 from cronhop_admin.scheduler import dispatcher, inbox, offers
 from cronhop_admin.services import executors, jobs
-from cronhop_admin.store import tables, transaction
+from cronhop_admin.store import transaction
 from cronhop_admin.store.records import read_apps
 from cronhop_admin.store.stored_jobs import read_jobs
 from cronhop_schemas import wire
 from cronhop_schemas.limits import BATCH
 from cronhop_schemas.messages import Claim, Report, Result, Trigger
-from tests.support.world import START
+from tests.support.world import START, Packet
 
 DUE = START + 4000
 
@@ -64,11 +64,12 @@ def test_the_offers_of_a_dead_executor_expire(offered):
     assert starts(offered) == {("b", 0): 25, ("b", 2000): 25}
 
 
-@pytest.mark.parametrize(("decided", "lag", "expiry"), [(5000, 3000, 5000), (5000, 50_000, 22_000), (0, 3000, 2000)])
-def test_late_claims_put_off_an_expiry_only_while_they_are_recent_and_only_so_far(offered, decided, lag, expiry):
+@pytest.mark.parametrize(("lag", "expiry"), [(400, 2000), (1500, 2000), (9000, 9000), (3_600_000, 20_000)])
+def test_a_late_claim_puts_off_an_expiry_only_while_it_is_recent_and_only_so_far(offered, lag, expiry):
+    """The claim is decided 2 s before the crowd is due, and counts for 2 s more than its lag."""
     offered.executor("c", handlers=["other"])
-    late = {"claimed_at": START + decided, "claim_lag": lag}
-    offered.do(lambda tx: tx.execute(tables.executors.update().where(tables.executors.c.id == "c").values(late)))
+    offered.advance(1)
+    offered.inject(Packet("app", "claims", Claim("c", 9, 1, [], [], 1, offered_at=offered.now - lag)))
     offered.executors["a"].crash()
     offered.advance(26)
     assert starts(offered) == {("b", 0): 25, ("b", expiry): 25}

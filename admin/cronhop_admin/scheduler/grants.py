@@ -5,6 +5,7 @@ from functools import cache, partial
 
 from cronhop_admin.scheduler.admission import admit
 from cronhop_admin.scheduler.backlog import apps_with_backlog, recall
+from cronhop_admin.scheduler.lateness import lag_of
 from cronhop_admin.scheduler.routing import record_usage
 from cronhop_admin.scheduler.stops import deadline_wait
 from cronhop_admin.scheduler.waits import UNHINDERED, release
@@ -82,7 +83,7 @@ def _note_claims(tx: Transaction, claims: list[tuple[Executor, Claim]]) -> None:
     now = tx.now
     # A new claim follows on an answer or an offer, so it settles any doubt. Under load it comes before a roll call's.
     rows = [
-        (each.app_id, each.id, claim.number, now, now - (claim.offered_at or now), claim.room, claim.full, None)
+        (each.app_id, each.id, claim.number, now, lag_of(claim, now), claim.room, claim.full, None)
         for each, claim in claims
     ]
     tx.update(executors, ("claim", "claimed_at", "claim_lag", "room", "full", "doubted_at"), rows)
