@@ -61,7 +61,7 @@ def cronhop(admins=1, **fields):
         start_cronhop(cluster, admins=admins)
         schedule(cluster, load, **fields)
 
-    return Contender("cronhop", start, stores=3000, rate=16_000, burst_seconds=10)
+    return Contender("cronhop", start, stores=3000, rate=15_500, burst_seconds=10)
 
 
 @dataclass
@@ -69,12 +69,15 @@ class Outcome:
     parts: list[Lags]
     """The repeats of a burst, or the thirds of a steady load."""
     usage: str
+    was_given_up: bool
 
     @property
     def whole(self):
         return sum(self.parts[1:], self.parts[0])
 
     def __str__(self):
+        if self.was_given_up:
+            return "given up, since it fell behind"
         p50, p99 = (", ".join(f"{part.percentile(share):,.1f}" for part in self.parts) for share in (0.5, 0.99))
         return f"{self.whole} (p50 {p50}; p99 {p99}); {self.usage}"
 
@@ -93,9 +96,10 @@ def measure(bench, contender, count, period, warm_up, fires):
             return period == 1 and count_starts(cluster) < count * min(load.fires, time.time() - load.first - allowed)
 
         usage = Usage(cluster).watch_until(load.last + 0.5, unless=is_hopeless)
-        starts = await_starts(cluster, count * load.fires, until=0 if is_hopeless() else load.last + max(3, period))
+        gives_up = time.time() < load.last + 0.5
+        starts = await_starts(cluster, count * load.fires, until=0 if gives_up else load.last + max(3, period))
         parts = [lags(starts, begin, begin + period * (fires - 1), count * fires) for begin in begins]
-        return Outcome(parts, usage.per_run(sum(len(part.milliseconds) for part in parts)))
+        return Outcome(parts, usage.per_run(sum(len(part.milliseconds) for part in parts)), gives_up)
 
 
 def per_second(bench, contender, count, seconds=60):

@@ -5,10 +5,12 @@ from collections import Counter
 import pytest
 from sqlalchemy import text
 
-from cronhop_admin.scheduler import dispatcher, inbox, offers
+from cronhop_admin.scheduler import dispatcher, inbox, offers, turns
 from cronhop_admin.services import executors, jobs
+from cronhop_admin.services.access import SERVER
+from cronhop_admin.services.runs import RunQuery, list_runs
 from cronhop_admin.store import transaction
-from cronhop_admin.store.records import read_apps
+from cronhop_admin.store.records import read_apps, read_open_runs
 from cronhop_admin.store.stored_jobs import read_jobs
 from cronhop_schemas import wire
 from cronhop_schemas.limits import BATCH
@@ -208,6 +210,21 @@ def test_the_life_of_a_run_makes_no_table_on_disk(world):
     before = world.do(disk_tables)
     world.advance(5)
     assert (set(world.states()), world.do(disk_tables)) == ({"succeeded"}, before)
+
+
+@pytest.mark.parametrize("database", ["mysql"], indirect=True)
+def test_one_jobs_runs_are_found_without_reading_those_of_others(offered):
+    def entries_read(tx):
+        return int(tx.pairs(text("SHOW SESSION STATUS LIKE 'Handler_read_next'"))["Handler_read_next"])
+
+    def look(tx):
+        before = entries_read(tx)
+        found = turns.current_turns(tx, [job]), len(read_open_runs(tx, [job]))
+        listed = list_runs(tx, SERVER, RunQuery(job="app/job-9", state="pending")).items
+        return *found, len(listed), entries_read(tx) - before < offers.CROWD
+
+    job = offered.serve(jobs.find_job, "app/job-9").id
+    assert offered.do(look) == ({job: DUE}, 1, 1, True)
 
 
 def test_job_counts_follow_every_change(world):

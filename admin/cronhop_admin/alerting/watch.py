@@ -39,9 +39,8 @@ def watch_conditions(tx: Transaction) -> None:
 
 def _slow_runs(tx: Transaction, now: int) -> Iterator[tuple[Key, Cause]]:
     since = func.coalesce(runs.c.started_at, runs.c.due_at)
-    oldest = select(runs.c.job_id, runs.c.state, func.min(since), func.min(runs.c.id)).group_by(
-        runs.c.state, runs.c.job_id
-    )
+    oldest = select(runs.c.line.label("job_id"), runs.c.state, func.min(since), func.min(runs.c.id))
+    oldest = oldest.group_by(runs.c.state, runs.c.line)
     oldest = oldest.where(runs.c.state.in_(["pending", "running"]), TURN < now - SECOND, since < now - SECOND)
     # A definition leaves out its defaults. Most open runs are young and have those, and their jobs need not be read.
     has_own_limit = exists().where(jobs.c.id == runs.c.job_id, jobs.c.definition.contains('"alert_if_'))

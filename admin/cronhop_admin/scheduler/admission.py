@@ -102,12 +102,12 @@ def _past_the_limit(tx: Transaction, queued: list[Run], now: int) -> list[Run]:
     if not queued:
         return []
     waiting = (runs.c.state == "pending", TURN.between(1, now))
-    crowded = select(runs.c.job_id).where(*waiting, tx.among(runs.c.job_id, {run.job_id for run in queued}))
-    crowded = by_index(crowded, runs, "runs_by_turn").group_by(runs.c.job_id).having(func.count() > WAITING_FIRES)
+    crowded = select(runs.c.line).where(*waiting, tx.among(runs.c.line, {run.job_id for run in queued}))
+    crowded = by_index(crowded, runs, "runs_by_turn").group_by(runs.c.line).having(func.count() > WAITING_FIRES)
     lines = defaultdict(list)
     if job_ids := tx.scalars(crowded).all():
         counted = (*waiting, runs.c.origin.not_in(_ALWAYS_QUEUED), runs.c.shard_index == 0)
-        line = select(runs.c.job_id, runs.c.turn).where(*counted, tx.among(runs.c.job_id, job_ids))
-        for job_id, turn in tx.execute(by_index(line, runs, "runs_by_turn").order_by(runs.c.job_id, runs.c.turn)):
+        line = select(runs.c.line, runs.c.turn).where(*counted, tx.among(runs.c.line, job_ids))
+        for job_id, turn in tx.execute(by_index(line, runs, "runs_by_turn").order_by(runs.c.line, runs.c.turn)):
             lines[job_id].append(turn)
     return [run for run in queued if bisect_left(lines[run.job_id], run.turn) >= WAITING_FIRES]

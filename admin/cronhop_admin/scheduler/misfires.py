@@ -152,6 +152,6 @@ def _merge(job: Job, ranges: list[_Range]) -> list[_Range]:
 
 
 def _latest_records(tx: Transaction, job_ids: list[int]) -> dict[int, Run]:
-    latest = select(func.max(runs.c.id)).where(runs.c.state == "missed", tx.among(runs.c.job_id, job_ids))
-    ids = tx.scalars(by_index(latest, runs, "runs_by_turn").group_by(runs.c.job_id)).all()
+    latest = select(func.max(runs.c.id)).where(runs.c.state == "missed", tx.among(runs.c.line, job_ids))
+    ids = tx.scalars(by_index(latest, runs, "runs_by_turn").group_by(runs.c.line)).all()
     return {run.job_id: run for run in read_runs(tx, ids)}

@@ -23,7 +23,7 @@ def _heads(tx: Transaction, job_ids: Collection[int]) -> list[tuple[int, int | N
     if not job_ids:
         return []
     job_id = tx.each(job_ids)
-    lowest = by_index(select(runs.c.turn), runs, "runs_by_turn").where(runs.c.job_id == job_id).order_by(runs.c.turn)
+    lowest = by_index(select(runs.c.turn), runs, "runs_by_turn").where(runs.c.line == job_id).order_by(runs.c.turn)
     turns = (lowest.where(runs.c.state == state).limit(1).scalar_subquery() for state in ("pending", "running"))
     return tx.gather(tuple[int, int | None, int | None], select(Packed(job_id, *turns)))
 
@@ -45,7 +45,7 @@ def next_in_turn(tx: Transaction, job_ids: Collection[int]) -> list[Run]:
         for job_id, pending, running in _heads(tx, job_ids)
         if pending is not None and pending <= (due if running is None else running)
     ]
-    in_turn = runs.c.state == "pending", tx.among_pairs(runs.c.job_id, runs.c.turn, turns)
+    in_turn = runs.c.state == "pending", tx.among_pairs(runs.c.line, runs.c.turn, turns)
     return tx.gather(Run, select_runs("runs_by_turn").where(*in_turn), runs.c.id) if turns else []
 
 
@@ -83,8 +83,8 @@ def queue_early(tx: Transaction, locked: Jobs, planned: list[Run]) -> None:
     if len(planned) < offers.CROWD or not tx.scalar(_QUEUED.limit(1)):
         return
     queueing = [job.id for job in locked.values() if job.rules.overlap == "queue"]
-    lines = select(Packed(runs.c.job_id, func.count())).group_by(runs.c.job_id)
-    lines = lines.where(runs.c.state == "pending", tx.among(runs.c.job_id, queueing))
+    lines = select(Packed(runs.c.line, func.count())).group_by(runs.c.line)
+    lines = lines.where(runs.c.state == "pending", tx.among(runs.c.line, queueing))
     behind = by_index(lines, runs, "runs_by_turn").having(func.min(runs.c.turn) < tx.now - claim_lag(tx) - _BEHIND_MS)
     lengths = dict(tx.gather(tuple[int, int], behind.subquery().select()))
     for run in planned:

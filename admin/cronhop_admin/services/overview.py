@@ -106,7 +106,7 @@ def _alerts(tx: Transaction, actor: Actor, counts: dict[Kind, int]) -> list[Trou
 
 def _late(tx: Transaction, actor: Actor, now: int, counts: dict[Kind, int]) -> list[Trouble]:
     overdue = runs.c.state == "pending", TURN < now - _LATE_MS, runs.c.due_at < now - _LATE_MS
-    oldest = select(func.min(runs.c.id)).where(*overdue, actor.sees(tx, runs.c.app_id)).group_by(runs.c.job_id)
+    oldest = select(func.min(runs.c.id)).where(*overdue, actor.sees(tx, runs.c.app_id)).group_by(runs.c.line)
     ids = sorted(tx.scalars(by_index(oldest, runs, "runs_by_turn")))
     counts["waiting"] = len(ids)
     found = read_runs(tx, ids[:_SHOWN])

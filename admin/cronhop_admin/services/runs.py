@@ -63,8 +63,7 @@ def list_runs(tx: Transaction, actor: Actor, query: RunQuery) -> Page[RunView]:
     """Newest first. Runs that are planned and not due yet show only when a state is asked for."""
     check(query, since=_read_time, until=_read_time)
     conditions: list[ColumnElement[bool]] = []
-    if query.job:
-        conditions.append(runs.c.job_id == find_job(tx, actor, query.job, deleted_too=True).id)
+    job_id = find_job(tx, actor, query.job, deleted_too=True).id if query.job else None
     if query.since:
         conditions.append(runs.c.scheduled_at >= _read_time(query.since))
     if query.until:
@@ -75,6 +74,8 @@ def list_runs(tx: Transaction, actor: Actor, query: RunQuery) -> Page[RunView]:
     app_ids = [find_app(tx, actor, query.app).id] if query.app else None if actor.sees_all else list(actor.apps(tx))
 
     index, of_state = _plan(query, by_app=app_ids is not None)
+    if job_id:
+        conditions.append((runs.c.line if index == "runs_by_turn" else runs.c.job_id) == job_id)
     conditions.append(runs.c.scheduled_at <= tx.now if of_state is None else of_state)
     if app_ids is not None and index == "runs_by_app":
         keys = [key for app_id in app_ids for key in _newest(tx, index, [*conditions, runs.c.app_id == app_id], query)]

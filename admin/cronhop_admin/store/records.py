@@ -168,7 +168,7 @@ def read_open_runs(
 ) -> list[Run]:
     if not job_ids:
         return []
-    of_jobs = tx.among(runs.c.state, states), tx.among(runs.c.job_id, job_ids)
+    of_jobs = tx.among(runs.c.state, states), tx.among(runs.c.line, job_ids)
     return tx.fetch(Run, select_runs("runs_by_turn").where(*of_jobs, *conditions))
 
 

@@ -112,13 +112,15 @@ runs = Table(
     Column("log_tail", Text),
     # An index on the state itself would be rewritten twice for every run that goes well.
     Column("trouble", String(9), Computed(_TROUBLE, persisted=True)),
+    # The job, for lookups by turn. Successes have none, so each goes to that index's end and not to its job's own page.
+    Column("line", Integer, Computed("CASE WHEN state <> 'succeeded' THEN job_id END", persisted=True)),
     # Room that a row gives up as it fills. InnoDB repacks a page for rows that grow, which doubles the redo log.
     Column("spare", String(12), Computed(_SPARE, persisted=True)),
     Index("runs_once", "scheduled_at", "job_id", "origin", "trigger_id", "shard_index", "attempt", unique=True),
     Index("runs_by_job", "job_id", "scheduled_at"),
     Index("runs_by_app", "app_id", "scheduled_at"),
     Index("runs_by_trouble", "trouble", "scheduled_at", "app_id"),
-    Index("runs_by_turn", "state", "job_id", "turn"),
+    Index("runs_by_turn", "state", "line", "turn"),
     Index("runs_by_wait", "wait", "wake_at"),
     sqlite_autoincrement=True,
 )
