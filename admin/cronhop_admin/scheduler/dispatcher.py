@@ -54,7 +54,9 @@ def dispatch(tx: Transaction) -> Dispatch:
     probes = _route(tx, due, now) if due else []
     if len(due) >= BATCH:
         return Dispatch(now, probes)
-    next_at = min(map(sum, (_next_times(tx) if due else times).values()), default=None)
+    if due:
+        times = _next_times(tx)
+    next_at = min((at + extension for at, extension in times.values()), default=None)
     # What is due and was not taken is locked by another transaction, which may yet roll back.
     return Dispatch(now + _LOCKED_RETRY_MS if next_at is not None and next_at <= now else next_at, probes)
 
@@ -84,9 +86,8 @@ def _route(tx: Transaction, due: list[Run], now: int) -> list[Probe]:
         else:
             chosen = roster.choose(job, run, candidates).id
             offers.append((job, run.id, run.due_at, chosen))
-        rows.append(
-            (run.id, "claim" if chosen else "time", now + OFFER_MS, chosen, run.target and (chosen or run.target))
-        )
+        wait = "claim" if chosen else "time"
+        rows.append((run.id, wait, now + OFFER_MS, chosen, run.target and (chosen or run.target)))
     tx.update(runs, ("wait", "wake_at", "executor", "target"), rows)
     send_triggers(tx, offers)
     if silent:

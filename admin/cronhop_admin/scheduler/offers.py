@@ -87,4 +87,5 @@ def withdraw_offers(tx: Transaction, app_id: int, executors: Collection[str], al
         runs.c.wait == "claim", runs.c.app_id == app_id, tx.among(runs.c.executor, executors)
     )
     found = lock_runs(tx, {*also, *tx.gather(int, by_index(noted, runs, "runs_by_wait"))})[1]
-    release(tx, [run for run in found if run.wait in UNHINDERED and run.executor in (None, *executors)])
+    holders = {None, *executors}
+    release(tx, [run for run in found if run.wait in UNHINDERED and run.executor in holders])

@@ -124,8 +124,7 @@ def _split(columns: Sequence[str], rows: Rows, keys: int) -> tuple[_Constant, _V
 
 def _json_table(table: Table, columns: list[str]) -> str:
     def kind(name: str) -> str:
-        column_type = None if name == _NUMBER else table.c[name].type
-        if not isinstance(column_type, String):
+        if name == _NUMBER or not isinstance(column_type := table.c[name].type, String):
             return "BIGINT"
         # Too long a value must fail in the table, not be cut here.
         size = f"VARCHAR({column_type.length + 1})" if column_type.length else "MEDIUMTEXT"
