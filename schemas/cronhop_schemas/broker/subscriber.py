@@ -1,6 +1,8 @@
 """Declares queues and receives from them in batches. It belongs to one thread."""
 
 import time
+from collections import deque
+from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from typing import Any, NamedTuple
@@ -41,9 +43,9 @@ class Subscriber:
         self._channel = self._connection.channel
         self._received: list[Delivery] = []
         self._private: list[str] = []
-        self._exchanges: set[str] = set()
         self._bindings: set[tuple[str, str, str]] = set()
-        self._repair_at = time.monotonic() + _REPAIR_SECONDS
+        self._declarations: deque[Callable[..., object]] = deque()
+        self._repaired_at = time.monotonic()
         with self._connection.guarded():
             self._channel.basic_qos(0, _PREFETCH, False)
 
@@ -52,9 +54,7 @@ class Subscriber:
         return self._connection.is_broken
 
     def declare_exchange(self, name: str) -> None:
-        with self._connection.guarded():
-            kombu.Exchange(name, "direct", channel=self._channel, durable=True).declare()
-        self._exchanges.add(name)
+        self._declare(kombu.Exchange(name, "direct", channel=self._channel, durable=True).declare)
 
     def consume_shared(self, queue: str, exchange: str, key: str) -> None:
         """Take a share of a queue that outlives its consumers. Its deliveries need acknowledging."""
@@ -71,19 +71,25 @@ class Subscriber:
         self._consume(queue, no_ack=True)
 
     def bind(self, queue: str, exchange: str, key: str) -> None:
-        with self._connection.guarded():
-            if not self._connection.is_amqp:
-                self.declare_exchange(exchange)
-            self._channel.queue_bind(queue=queue, exchange=exchange, routing_key=key)
+        if not self._connection.is_amqp:
+            self.declare_exchange(exchange)
+        self._declare(partial(self._channel.queue_bind, queue=queue, exchange=exchange, routing_key=key))
         self._bindings.add((queue, exchange, key))
 
+    def _declare(self, declaration: Callable[..., object]) -> None:
+        with self._connection.guarded():
+            declaration()
+        self._declarations.append(declaration)
+
     def _repair(self) -> None:
-        """The broker tells a consumer when its queue is deleted, but not when an exchange or a binding is."""
-        self._repair_at = time.monotonic() + _REPAIR_SECONDS
-        for exchange in self._exchanges:
-            self.declare_exchange(exchange)
-        for binding in self._bindings:
-            self.bind(*binding)
+        """The broker tells a consumer when its queue is deleted, but not when an exchange or a binding is. So each is
+        declared again in turn. All at once, those of many apps would hold up the deliveries."""
+        now, count = time.monotonic(), len(self._declarations)
+        self._repaired_at = max(self._repaired_at, now - _REPAIR_SECONDS)
+        for _ in range(int(count * (now - self._repaired_at) / _REPAIR_SECONDS)):
+            self._declarations[0](nowait=True)
+            self._declarations.rotate(-1)
+            self._repaired_at += _REPAIR_SECONDS / count
 
     def _consume(self, queue: str, *, no_ack: bool) -> None:
         # kombu's Consumer would inflate any body that has a `compression` header, however large it gets.
@@ -97,13 +103,13 @@ class Subscriber:
 
     def receive(self, timeout: float, most: int = 1) -> list[Delivery]:
         """Wait for one delivery, then take up to `most` that come right behind it."""
-        if self._connection.is_amqp and time.monotonic() >= self._repair_at:
-            self._repair()
 
         def has_room() -> bool:
             return 0 < len(self._received) < most and sum(len(each.body) for each in self._received) < _BATCH_BYTES
 
         with self._connection.guarded():
+            if self._connection.is_amqp:
+                self._repair()
             if not self._received:
                 self._connection.drain(timeout)
             if has_room():
