@@ -10,6 +10,7 @@ import os
 import re
 import threading
 import time
+import weakref
 from contextlib import suppress
 from pathlib import Path
 
@@ -30,7 +31,7 @@ class RunLog:
     def __init__(self, store: "LogStore", run_id: int, owner: str) -> None:
         self._store, self._name = store, (run_id, owner)
         self._lock = threading.RLock()
-        self._file: int | None = None
+        self._file: _File | None = None
         self._room, self._shared_room = store.max_bytes, _SHARED_BYTES
         self._shared = self._tail = b""
         self._closed = False
@@ -60,29 +61,23 @@ class RunLog:
 
     def _append(self, data: bytes) -> None:
         if self._file is None:
-            self._file = _open(self._store.shared_path(*self._name), os.O_APPEND)
+            self._file = self._store.shared_file(*self._name)
         if self._shared_room < 0:
-            os.write(self._file, data)
+            os.write(self._file.number, data)
         elif len(data) <= self._shared_room:
             line = _line(self._name[0], _GOES_ON if self._shared else _BEGINS, data)
             self._shared, self._shared_room = self._shared + data, max(0, self._shared_room - len(line))
-            os.write(self._file, line)
+            os.write(self._file.number, line)
         else:
-            shared, self._file = self._file, _open(self._store.path(*self._name), os.O_TRUNC)
+            shared, self._file = self._file, _File(self._store.path(*self._name), os.O_TRUNC)
             self._shared_room = -1
-            try:
-                os.write(self._file, self._shared + data)
-                os.write(shared, _line(self._name[0], _HAS_MOVED, b""))
-            finally:
-                os.close(shared)
+            os.write(self._file.number, self._shared + data)
+            os.write(shared.number, _line(self._name[0], _HAS_MOVED, b""))
 
     def close(self) -> str | None:
         """Return the tail, or None if nothing was logged."""
         with self._lock:
-            self._closed = True
-            if self._file is not None:
-                os.close(self._file)
-                self._file = None
+            self._closed, self._file = True, None
         return self._end().decode(errors="ignore") if self._tail else None
 
 
@@ -91,12 +86,16 @@ def _line(run_id: int, mark: bytes, data: bytes) -> bytes:
     return b"\n%d%s%s" % (run_id, mark, data.replace(b"\\", b"\\\\").replace(b"\n", b"\\n"))
 
 
-def _open(path: str, how: int) -> int:
-    try:
-        return os.open(path, os.O_WRONLY | os.O_CREAT | how, 0o600)
-    except FileNotFoundError:
-        Path(path).parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        return os.open(path, os.O_WRONLY | os.O_CREAT | how, 0o600)
+class _File:
+    """Open for as long as a log has it."""
+
+    def __init__(self, path: str, how: int) -> None:
+        try:
+            self.number = os.open(path, os.O_WRONLY | os.O_CREAT | how, 0o600)
+        except FileNotFoundError:
+            Path(path).parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            self.number = os.open(path, os.O_WRONLY | os.O_CREAT | how, 0o600)
+        weakref.finalize(self, os.close, self.number).atexit = False
 
 
 class LogStore:
@@ -106,6 +105,7 @@ class LogStore:
         self.max_bytes = max_bytes
         self._folder = folder
         self._keep_seconds = keep_seconds
+        self._opened: dict[tuple[int, str, int], _File] = {}
 
     def path(self, run_id: int, owner: str) -> str:
         return f"{self._folder_of(run_id)}/{run_id}-{owner}.log"
@@ -113,6 +113,14 @@ class LogStore:
     def shared_path(self, run_id: int, owner: str) -> str:
         """There is one for each hour, so that newer logs do not keep older ones from expiring."""
         return f"{self._folder_of(run_id)}/{owner}.{time.time() // 3600:.0f}.log"
+
+    def shared_file(self, run_id: int, owner: str) -> _File:
+        """Runs that begin to log in the same second share a descriptor. An older one may be of a deleted file."""
+        key = run_id // _RUNS_PER_FOLDER, owner, int(time.time())
+        if not (file := self._opened.get(key)):
+            file = _File(self.shared_path(run_id, owner), os.O_APPEND)
+            self._opened = {key: file}
+        return file
 
     def _folder_of(self, run_id: int) -> str:
         return f"{self._folder}/{run_id // _RUNS_PER_FOLDER}"

@@ -1,7 +1,10 @@
 import os
 import random
+import shutil
 import time
+from pathlib import Path
 
+import psutil
 import pytest
 
 from cronhop_executor.logs import LogStore, RunLog
@@ -18,6 +21,10 @@ def logged(store, run_id, *writes, owner="me"):
     for data in writes:
         log.write(data)
     return log.close()
+
+
+def open_files(folder):
+    return [Path(each.path).name for each in psutil.Process().open_files() if each.path.startswith(str(folder))]
 
 
 def test_a_run_that_logs_nothing_has_no_log(store, tmp_path):
@@ -39,6 +46,21 @@ def test_short_logs_share_a_file_and_a_long_one_has_its_own(store, tmp_path, mon
     logged(store, 100, b"long\n", b"." * 5000)
     assert sorted(file.name for file in tmp_path.glob("*/*")) == ["100-me.log", "me.2.log"]
     assert (tmp_path / "0/100-me.log").read_bytes() == b"long\n" + b"." * 5000
+
+
+def test_runs_that_log_together_share_a_descriptor_and_a_deleted_file_is_made_again(store, tmp_path, monkeypatch):
+    monkeypatch.setattr(time, "time", lambda: 7200)
+    logs = [RunLog(store, run_id, "me") for run_id in range(100)]
+    for log in logs:
+        log.write(b"short\n")
+    assert open_files(tmp_path) == ["me.2.log"]
+    shutil.rmtree(tmp_path / "0")
+    monkeypatch.setattr(time, "time", lambda: 7201)
+    logged(store, 100, b"next\n"), logged(store, 101, b"." * 5000)
+    assert store.read(100, "me", 0)[0] == b"next\n"
+    for log in logs:
+        log.close()
+    assert open_files(tmp_path) == ["me.2.log"]
 
 
 def test_any_bytes_of_interleaved_runs_are_read_back_at_every_moment(store):
