@@ -8,8 +8,8 @@ from msgspec.structs import replace
 
 from cronhop_executor.agenda import CROWD, Agenda
 from cronhop_executor.costs import WINDOW, Costs
+from cronhop_executor.patience import Patience
 from cronhop_schemas.limits import BATCH
-from cronhop_schemas.loops import Backoff
 from cronhop_schemas.messages import Claim, Grant, Trigger
 from cronhop_schemas.names import is_offered
 
@@ -36,7 +36,7 @@ class Claimer:
         self._number = numbered_after + 1
         self._claim: Claim | None = None
         self._sent_at = self._resend_at = self._last_start_at = 0.0
-        self._backoff = Backoff(2, _FRESH_SECONDS)
+        self._patience = Patience(_FRESH_SECONDS)
         self._stuck_since: float | None = None
         self._last_cost = 1.0
         self._said_no_room = numbered_after > 0  # the process before this one may have
@@ -87,6 +87,7 @@ class Claimer:
         if now - self._sent_at > _FRESH_SECONDS:
             self.hurry()
             return False
+        self._patience.note_answer(now - self._sent_at)
         self._backlog = grant.backlog
         self.agenda.note_answer(len(self._claim.runs), len(grant.orders), now)
         if grant.orders:
@@ -100,7 +101,7 @@ class Claimer:
 
     def hurry(self) -> None:
         self._resend_at = 0
-        self._backoff.reset()
+        self._patience.note_answer(0)
 
     def poll(self, now: float, free: Callable[[float], float], unreported: int) -> Claim | None:
         """The claim to send now, if any. `free` gives the number of slots that held runs leave."""
@@ -112,13 +113,13 @@ class Claimer:
         if self._claim is None:
             if self.wants_slots:
                 self._claim = self._compose(now, 0 if self.draining else free(now))
-            self._backoff.reset()
+            self._patience.backoff.reset()
         elif now >= self._resend_at:
             self._claim = replace(self._claim, send=self._claim.send + 1)
         else:
             return None
         if self._claim:
-            self._sent_at, self._resend_at = now, now + self._backoff.next()
+            self._sent_at, self._resend_at = now, now + self._patience.backoff.next()
         return self._claim
 
     def _compose(self, now: float, free: float) -> Claim | None:

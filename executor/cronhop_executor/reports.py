@@ -7,19 +7,21 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from cronhop_executor.patience import Patience, within
 from cronhop_executor.spool import Spool
 from cronhop_schemas import limits
 from cronhop_schemas.errors import Unavailable
-from cronhop_schemas.loops import Backoff, Trouble
+from cronhop_schemas.loops import Trouble
 from cronhop_schemas.messages import Goodbye, Report, Result
 
-_GATHER_SECONDS = 0.5
-"""The longest that results wait for company. They do so while a report is out, or many runs are still to be granted."""
-_PACE = 2
+_GATHER_SECONDS = 0.5, 1.0
+"""The longest that results wait for company is half as long as their runs took, within these bounds. They do so while
+a report is out, or many runs are still to be granted. Quick runs are often due again within the second."""
+_PACE = 6
 """After a receipt, results gather for this many times as long as it took. So busy admins get fewer, larger reports."""
-_SPOOL_AFTER_SECONDS = 0.5
+_SPOOL_AFTER_SECONDS = 0.5, 2.0
+"""A report goes to disk when it has been out for twice as long as the last one was, within these bounds."""
 _REPORT_CHARACTERS = limits.MB
-_RESEND_AFTER_SECONDS = 2.0
 _RESENDS_AT_ONCE = 8
 
 
@@ -47,12 +49,13 @@ class Reporter:
         self._spool = spool
         self._numbers = itertools.count(numbered_after + 1)
         self._results: deque[Result] = deque()
+        self._run_seconds = 0.0
         self._parcels: dict[int, _Parcel] = {}
         self._estates: list[_Estate] = []
         self._gathering_since: float | None = None
         self._sent_at = self._rested_at = self._resend_at = 0.0
         self.next_report_at = math.inf
-        self._backoff = Backoff(_RESEND_AFTER_SECONDS, 30)
+        self._patience = Patience(30)
         self._disk = Trouble("spool")
 
     @property
@@ -76,6 +79,7 @@ class Reporter:
 
     def add(self, result: Result) -> None:
         self._results.append(result)
+        self._run_seconds += (result.finished_at - (result.started_at or result.finished_at)) / 1000
 
     def adopt(self, spool: Spool, now: float) -> None:
         estate = _Estate(spool)
@@ -91,16 +95,18 @@ class Reporter:
         return number
 
     def acknowledge(self, numbers: list[int], now: float) -> None:
+        self._resend_at = 0
         for parcel in filter(None, (self._parcels.pop(number, None) for number in numbers)):
-            self._rested_at = now + _PACE * (now - (parcel.sent_at or now))
+            took = now - (parcel.sent_at or now)
+            self._rested_at = now + _PACE * took
+            self._patience.note_answer(took)
             if parcel.file:
                 with suppress(OSError):
                     parcel.file.unlink()
-        self.hurry()
 
     def hurry(self) -> None:
         """Admins may be back, so what is overdue need not wait for the backoff."""
-        self._backoff.reset()
+        self._patience.note_answer(0)
         self._resend_at = 0
 
     def poll(self, now: float, in_burst: bool, *, is_urgent: bool) -> list[Report | Goodbye]:
@@ -109,19 +115,20 @@ class Reporter:
             self._settle_estates(now)
         if self._results:
             self._gathering_since = self._gathering_since or now
-            paced_at = math.inf if in_burst else min(self._rested_at, self._sent_at + _GATHER_SECONDS)
+            longest = within(self._run_seconds / len(self._results) / 2, *_GATHER_SECONDS)
+            paced_at = math.inf if in_burst else min(self._rested_at, self._sent_at + longest)
             ready_at = math.inf if self._parcels else now if is_urgent else paced_at
-            self.next_report_at = min(ready_at, self._gathering_since + _GATHER_SECONDS)
+            self.next_report_at = min(ready_at, self._gathering_since + longest)
             if now >= self.next_report_at:
                 self._pack(now)
         due = [parcel for parcel in self._parcels.values() if parcel.sent_at is None]
         if now >= self._resend_at:
-            sent_before = now - _RESEND_AFTER_SECONDS
+            sent_before = now - self._patience.seconds
             overdue = [
                 each for each in self._parcels.values() if each.sent_at is not None and each.sent_at <= sent_before
             ]
             due += overdue[:_RESENDS_AT_ONCE]
-            self._resend_at = now + self._backoff.next() if overdue else 0
+            self._resend_at = now + self._patience.backoff.next() if overdue else 0
         for parcel in due:
             parcel.sent_at = now
         return [parcel.message for parcel in due]
@@ -139,7 +146,7 @@ class Reporter:
             self._disk.note(Unavailable(f"cannot write to {self._spool.folder}: {error.strerror}"))
 
     def save_overdue(self, now: float) -> None:
-        self.save(now - _SPOOL_AFTER_SECONDS)
+        self.save(now - within(2 * self._patience.took, *_SPOOL_AFTER_SECONDS))
 
     def close(self, now: float) -> None:
         self._pack(now)
@@ -151,6 +158,7 @@ class Reporter:
 
     def _pack(self, now: float) -> None:
         self._sent_at, self._gathering_since, self.next_report_at = now, None, math.inf
+        self._run_seconds = 0
         while self._results:
             batch: list[Result] = []
             characters = 0

@@ -1,0 +1,63 @@
+"""Busy admins get fewer messages, and idle ones get them at once."""
+
+import pytest
+
+from cronhop_executor.claims import Claimer
+from cronhop_executor.reports import Reporter
+from cronhop_executor.spool import Spool
+from cronhop_schemas.messages import Grant, Result, Trigger
+
+NOW = 100
+
+
+def seconds_until(is_so):
+    return next(tick / 100 for tick in range(3000) if is_so(NOW + tick / 100))
+
+
+def result(seconds=0):
+    return Result(1, "succeeded", 1000, 1000 + seconds * 1000)
+
+
+def poll(reporter, now):
+    return reporter.poll(now, False, is_urgent=False)
+
+
+def just_answered(took, spool=None):
+    reporter = Reporter("me", spool)
+    reporter.add(result())
+    (report,) = poll(reporter, NOW - took)
+    reporter.acknowledge([report.number], NOW)
+    return reporter
+
+
+@pytest.mark.parametrize(("took", "run_seconds", "wait"), [(0, 60, 0), (0.01, 60, 0.06), (0.2, 0, 0.3), (0.2, 60, 0.8)])
+def test_results_gather_by_how_busy_admins_are_and_those_of_quick_runs_for_less(took, run_seconds, wait):
+    reporter = just_answered(took)
+    reporter.add(result(run_seconds))
+    assert seconds_until(lambda now: poll(reporter, now)) == pytest.approx(wait, abs=0.011)
+
+
+@pytest.mark.parametrize(("took", "spooled", "resent"), [(0, 0.5, 2), (0.9, 1.8, 2.7), (60, 2, 10)])
+def test_a_report_is_spooled_and_resent_later_if_the_last_receipt_was_slow(tmp_path, took, spooled, resent):
+    spool = Spool.create(tmp_path, "me")
+    reporter = just_answered(took, spool)
+    reporter.add(result())
+    assert reporter.poll(NOW, False, is_urgent=True)
+    saved_after = seconds_until(lambda now: reporter.save_overdue(now) or any(spool.folder.iterdir()))
+    assert (saved_after, seconds_until(lambda now: poll(reporter, now))) == pytest.approx((spooled, resent), abs=0.011)
+    spool.close(finished=False)
+
+
+@pytest.mark.parametrize(("took", "has_reconnected", "resent"), [(0, False, 2), (1.5, False, 4.5), (1.5, True, 0)])
+def test_a_claim_is_resent_later_if_the_last_grant_was_slow(took, has_reconnected, resent):
+    claimer = Claimer("me", ["quick"])
+
+    def claim(now):
+        claimer.offer(Trigger([(0, "quick", [1])]), now)
+        return claimer.poll(now, lambda _now: 1, 0)
+
+    assert claimer.settle(Grant(claim(NOW - took).number, 1, [], False), NOW)
+    assert claim(NOW).send == 1
+    if has_reconnected:
+        claimer.hurry()
+    assert 0.8 * resent <= seconds_until(claim) <= resent + 0.01
