@@ -14,7 +14,7 @@ from cronhop_schemas.job import JobDefinition
 from cronhop_schemas.schedule import Schedule, schedule_of
 from cronhop_schemas.times import parse_duration
 
-_KEPT_JOBS = 32_768
+_KEPT_JOBS = 131_072
 _SHORT_DEFINITION = 1000
 
 _decode_definition = msgspec.json.Decoder(JobDefinition).decode
