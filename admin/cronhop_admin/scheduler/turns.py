@@ -15,6 +15,7 @@ from cronhop_admin.store.transaction import Transaction, by_index
 from cronhop_schemas.limits import BATCH, WAITING_FIRES
 
 _QUEUED = by_index(select(runs.c.job_id), runs, "runs_by_wait").where(runs.c.wait == "overlap")
+_QUEUED = _QUEUED.limit(BATCH).subquery().select()
 _BEHIND_MS = 1000
 
 
@@ -49,15 +50,19 @@ def next_in_turn(tx: Transaction, job_ids: Collection[int]) -> list[Run]:
     return tx.gather(Run, select_runs("runs_by_turn").where(*in_turn), runs.c.id) if turns else []
 
 
+def _maybe_queued(tx: Transaction, job_ids: Collection[int]) -> set[int]:
+    """Most jobs have no fire that waits for another, and one look at the few that do spares a look at each."""
+    queued = tx.gather(int, _QUEUED) if job_ids else []
+    return set(job_ids) if len(queued) == BATCH else set(job_ids).intersection(queued)
+
+
 def pass_turn(tx: Transaction, locked: Jobs, excused_until: Mapping[int, int], overran: Collection[int] = ()) -> None:
     """Release each job's next fire, now that what was ahead of it is gone, and keep it from misfiring until then.
 
     A fire that nobody has seen waiting is looked for only in the jobs that `overran`.
     """
     before, woken, excused = tx.now, [], []
-    # Most jobs have nothing waiting and nothing to excuse, and one look at the few that wait spares a look at each.
-    queued = tx.gather(int, _QUEUED.limit(BATCH).subquery().select()) if excused_until else []
-    waiting = excused_until.keys() if len(queued) == BATCH else excused_until.keys() & queued
+    waiting = _maybe_queued(tx, excused_until.keys())
     following = next_in_turn(tx, {*waiting, *overran})
     for run in following:
         late_at = run.late_at
@@ -80,9 +85,10 @@ def queue_early(tx: Transaction, locked: Jobs, planned: list[Run]) -> None:
 
     Without this a run costs twice as much once its job is behind, and a busy scheduler might never catch up.
     """
-    if len(planned) < offers.CROWD or not tx.scalar(_QUEUED.limit(1)):
+    if len(planned) < offers.CROWD:
         return
-    queueing = [job.id for job in locked.values() if job.rules.overlap == "queue"]
+    if not (queueing := _maybe_queued(tx, [job.id for job in locked.values() if job.rules.overlap == "queue"])):
+        return
     lines = select(Packed(runs.c.line, func.count())).group_by(runs.c.line)
     lines = lines.where(runs.c.state == "pending", tx.among(runs.c.line, queueing))
     behind = by_index(lines, runs, "runs_by_turn").having(func.min(runs.c.turn) < tx.now - claim_lag(tx) - _BEHIND_MS)
