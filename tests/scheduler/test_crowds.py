@@ -5,7 +5,7 @@ from collections import Counter
 import pytest
 from sqlalchemy import text
 
-from cronhop_admin.scheduler import dispatcher, inbox, offers, turns
+from cronhop_admin.scheduler import dispatcher, inbox, offers, planner, turns
 from cronhop_admin.services import executors, jobs
 from cronhop_admin.services.access import SERVER
 from cronhop_admin.services.runs import RunQuery, list_runs
@@ -20,10 +20,8 @@ from tests.support.world import START, Packet
 DUE = START + 4000
 
 
-def crowd(**fields):
-    return [
-        {"name": f"job-{n}", "handler": "quick", "at": "2030-01-07T12:00:04Z"} | fields for n in range(offers.CROWD)
-    ]
+def crowd(count=offers.CROWD, **fields):
+    return [{"name": f"job-{n}", "handler": "quick", "at": "2030-01-07T12:00:04Z"} | fields for n in range(count)]
 
 
 @pytest.fixture
@@ -49,6 +47,18 @@ def test_they_are_claimed_just_before_their_time_with_no_second_offer(offered):
     assert {run.state for run in offered.runs(planned=True)} == {"pending"}
     offered.advance(0.1)
     assert (starts(offered), offered.held) == ({("a", 0): 25, ("b", 0): 25}, [])
+
+
+@pytest.mark.parametrize(("seconds_ahead", "triggers_each"), [(4, 1), (1, 3)])
+def test_batches_share_a_trigger_if_there_is_time(world, monkeypatch, seconds_ahead, triggers_each):
+    monkeypatch.setattr(planner, "BATCH", offers.CROWD)
+    world.executor("a", slots=100), world.executor("b", slots=100)
+    world.hold(Trigger)
+    world.apply(*crowd(3 * offers.CROWD, at=f"2030-01-07T12:00:0{seconds_ahead}Z"))
+    world.settle()
+    assert Counter(packet.to for packet in world.release()) == {"a": triggers_each, "b": triggers_each}
+    world.advance(seconds_ahead)
+    assert Counter(start.at - START for start in world.starts) == {seconds_ahead * 1000: 3 * offers.CROWD}
 
 
 def test_an_executor_that_has_left_or_is_drained_delays_none(offered):

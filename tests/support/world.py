@@ -280,8 +280,9 @@ class World:
             self._ticked_at = self.now
             self.network += [Packet(app.name, "heartbeats", Tick(self.now)) for app in self.database.read(read_apps)]
         if "planner" in woken:
-            while transact(planner.plan):
-                pass
+            has_more, unsent = True, []
+            while has_more:
+                has_more, unsent = transact(partial(planner.plan_on, unsent=unsent))
         if self.now >= self._swept_at + 1000:
             self._swept_at = self.now
             woken.add("stopper")

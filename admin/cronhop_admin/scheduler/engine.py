@@ -14,12 +14,12 @@ from cronhop_admin.alerting import announcing, watch
 from cronhop_admin.alerting.postman import Postman
 from cronhop_admin.scheduler import backlog, courier, dispatcher, planner, probes, registry, retention, stops
 from cronhop_admin.scheduler.caller import Caller
-from cronhop_admin.scheduler.inbox import HANDLERS, Inbox
+from cronhop_admin.scheduler.inbox import Inbox
 from cronhop_admin.scheduler.wakes import WakeListener
 from cronhop_admin.store.database import Database
 from cronhop_admin.store.records import DISPATCH_MS, App, read_apps
 from cronhop_admin.store.tables import admins, apps
-from cronhop_admin.store.transaction import Transaction
+from cronhop_admin.store.transaction import Mail, Transaction
 from cronhop_schemas import names
 from cronhop_schemas.broker import Broker, Letter, Publisher
 from cronhop_schemas.errors import CronhopError
@@ -29,7 +29,8 @@ from cronhop_schemas.messages import Tick
 log = logging.getLogger("cronhop")
 
 _PULSE_SECONDS = 2
-_WORKERS_PER_QUEUE = 2
+_WORKERS: dict[names.Inbound, int] = {"heartbeats": 2, "claims": 1, "results": 1}
+"""A second worker for claims or results would halve the batches, and wait for the first one's jobs."""
 _STALLED_SECONDS = 15
 
 
@@ -42,11 +43,12 @@ class Engine:
         self._probing = ThreadPoolExecutor(32, "cronhop probe")
         self._postman = Postman(database)
         self._planned_at: int | None = None
+        self._unsent: Mail = []
         self._apps: list[App] = []
         self._ticked: dict[App, float] = {}
         self._stopping_since: int | None = None
         self._inboxes = [
-            Inbox(inbound, broker, database, self._apps) for inbound in HANDLERS for _ in range(_WORKERS_PER_QUEUE)
+            Inbox(inbound, broker, database, self._apps) for inbound, count in _WORKERS.items() for _ in range(count)
         ]
         steps = {
             "apps": self._find_apps,
@@ -93,7 +95,7 @@ class Engine:
         return 2
 
     def _plan(self) -> float:
-        more = self._database.transact(planner.plan)
+        more, self._unsent = self._database.transact(partial(planner.plan_on, unsent=self._unsent))
         self._planned_at = self._database.clock.now()
         if more:
             return 0

@@ -16,7 +16,7 @@ from cronhop_admin.store.packing import Packed
 from cronhop_admin.store.records import Run, create_runs, lock_runs
 from cronhop_admin.store.stored_jobs import Job, Jobs
 from cronhop_admin.store.tables import runs
-from cronhop_admin.store.transaction import Transaction, by_index
+from cronhop_admin.store.transaction import Mail, Transaction, by_index
 from cronhop_schemas.limits import BATCH
 from cronhop_schemas.messages import Trigger
 
@@ -25,6 +25,8 @@ CROWD = 50
 
 _SIMPLE_ROUTES = {"round_robin", "first", "last", "random", "consistent_hash"}
 _CLAIM_LEAD_MS = EARLIEST_GRANT_MS - 10
+_UNHURRIED_MS = 1000
+_JOINED_RUNS = 10 * BATCH
 
 _OFFERED = by_index(select(Packed(runs.c.id, runs.c.job_id, runs.c.due_at, runs.c.executor)), runs, "PRIMARY")
 _OFFERED = _OFFERED.where(runs.c.wait == "claim")
@@ -41,6 +43,24 @@ def send_triggers(tx: Transaction, offers: Iterable[Offer]) -> None:
     for (app, executor), own in groups.items():
         batches = [(*group, ids[at : at + BATCH]) for group, ids in own.items() for at in range(0, len(ids), BATCH)]
         tx.send(app, executor, Trigger(batches))
+
+
+def join_triggers(mail: Mail) -> Mail:
+    """Makes one of each executor's triggers."""
+    joined: dict[tuple[str, str], Trigger] = defaultdict(lambda: Trigger([]))
+    for app, executor, message in mail:
+        if isinstance(message, Trigger):
+            joined[app, executor].offers.extend(message.offers)
+    others = [each for each in mail if not isinstance(each[2], Trigger)]
+    return [*others, *((app, executor, trigger) for (app, executor), trigger in joined.items())]
+
+
+def can_wait(mail: Mail, now: int) -> bool:
+    """Whether these are only triggers that have time to spare, and room for more."""
+    triggers = [message for _, _, message in mail if isinstance(message, Trigger)]
+    offers = [offer for trigger in triggers for offer in trigger.offers]
+    is_early = all(instant > now + _UNHURRIED_MS for instant, _, _ in offers)
+    return len(triggers) == len(mail) and is_early and sum(len(ids) for _, _, ids in offers) < _JOINED_RUNS
 
 
 def create_and_offer(tx: Transaction, jobs: Jobs, new: list[Run], wanted: list[Run]) -> None:

@@ -5,13 +5,13 @@ from collections.abc import Collection
 from sqlalchemy import select
 
 from cronhop_admin.scheduler import misfires
-from cronhop_admin.scheduler.offers import CROWD, create_and_offer
+from cronhop_admin.scheduler.offers import CROWD, can_wait, create_and_offer, join_triggers
 from cronhop_admin.scheduler.restarts import note_problems, restart_schedules
 from cronhop_admin.scheduler.turns import queue_early
 from cronhop_admin.scheduler.waits import new_run
 from cronhop_admin.store.stored_jobs import Job, lock_free_jobs, problem_job_ids, read_jobs, save_progress
 from cronhop_admin.store.tables import jobs
-from cronhop_admin.store.transaction import Transaction, by_index
+from cronhop_admin.store.transaction import Mail, Transaction, by_index
 from cronhop_schemas.limits import BATCH
 
 PRE_READ_MS = 5000
@@ -19,6 +19,18 @@ _FIRES_PER_PASS = 10
 _STRIDE_MS = 3000
 """In a crowd, a job that fires more often than this is planned up to this much further, so that it is locked, read and
 written once for several fires. Its id sets its phase, which spreads that work over the seconds."""
+
+
+def plan_on(tx: Transaction, unsent: Mail) -> tuple[bool, Mail]:
+    """`plan`, for one batch after another. While more follow, the triggers are returned for the next to send with its
+    own: a batch can have a few runs for every executor."""
+    tx.outbox += unsent
+    has_more = plan(tx)
+    tx.outbox = join_triggers(tx.outbox)
+    if not (has_more and can_wait(tx.outbox, tx.now)):
+        return has_more, []
+    unsent, tx.outbox = tx.outbox, []
+    return has_more, unsent
 
 
 def plan(tx: Transaction) -> bool:

@@ -31,6 +31,8 @@ from cronhop_schemas.messages import Message
 T = TypeVar("T")
 Query = Select[*tuple[Any, ...]]
 Work = Callable[["Transaction"], object]
+Mail = list[tuple[str, str, Message]]
+"""Each message with its app and executor."""
 Duty = Literal["planner", "dispatcher", "stopper", "apps", "alerts", "channels"]
 Lock = Literal["planner", "definitions", "retention", "alerts", "users"]
 
@@ -46,7 +48,7 @@ class Transaction:
         self.execute = connection.execute
         self.scalar = connection.scalar
         self.scalars = connection.scalars
-        self.outbox: list[tuple[str, str, Message]] = []
+        self.outbox: Mail = []
         self.to_wake: set[Duty] = set()
         self.follow_ups: list[Work] = []
         self.tallies = Tallies()
