@@ -117,8 +117,8 @@ class Agent:
 
     def poll(self, now: float) -> list[Outgoing]:
         """Do what is due, and return the messages to send."""
-        while self.slots.finished:
-            self._finish(*self.slots.finished.popleft(), now)
+        for task, result in self.slots.take_finished():
+            self._finish(task, result, now)
         if now >= self._supervise_at:
             self._supervise_at = now + SUPERVISE_SECONDS
             self.reporter.save_overdue(now)

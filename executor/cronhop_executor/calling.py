@@ -88,8 +88,9 @@ class HandlerCaller:
     def call(self, handler: Handler, run: Run, interrupter: Interrupter) -> Answer:
         try:
             value = interrupter.call(handler.function, run) if handler.interruptible else handler.function(run)
-            if value is not None and type(value) is not str:
-                value = self.finish(value, run)
+            if value is None or (type(value) is str and value.isascii() and len(value) <= limits.RESULT_BYTES):
+                return True, value
+            value = self.finish(value, run)
         except BaseException as error:
             return _failure(error)
         finally:

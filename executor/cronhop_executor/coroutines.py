@@ -38,8 +38,14 @@ class EventLoop:
         self._is_called = False
         while self._launched:
             coroutine, context = self._launched.popleft()
-            self._tasks.add(task := self._loop.create_task(coroutine, context=context))
-            task.add_done_callback(self._tasks.discard)
+            self._tasks.add(self._loop.create_task(self._keep(coroutine), context=context))
+
+    async def _keep(self, coroutine: Coroutine[None, None, None]) -> None:
+        """The loop does not keep a task alive. A callback at its end would take another turn of the loop."""
+        try:
+            await coroutine
+        finally:
+            self._tasks.discard(asyncio.current_task(self._loop))
 
     async def cancellably(self, awaitable: Awaitable[object], run: Run | None) -> object:
         task = asyncio.current_task()

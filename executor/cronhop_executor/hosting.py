@@ -4,6 +4,7 @@ import time
 from collections import Counter
 from collections.abc import Mapping
 from contextvars import Context
+from functools import partial
 
 from cronhop_executor.agent import Agent
 from cronhop_executor.calling import Answer, Handler, HandlerCaller
@@ -12,7 +13,7 @@ from cronhop_executor.logs import LogStore, RunLog
 from cronhop_executor.options import Options
 from cronhop_executor.reports import Reporter
 from cronhop_executor.session import Session
-from cronhop_executor.slots import Slots, Task
+from cronhop_executor.slots import Ending, Slots, Task
 from cronhop_executor.spool import Spool
 from cronhop_schemas import limits, names
 from cronhop_schemas.errors import Invalid
@@ -59,21 +60,23 @@ class HandlerSlots(Slots):
         else:
             super()._see_through(task)
 
-    def _call(self, task: Task) -> Result:
+    def _call(self, task: Task) -> Ending:
         log = self._open_log(task)
-        return _result(task, self._caller.call(self._handlers[task.order.handler], task.run, task.interrupter), log)
+        answer = self._caller.call(self._handlers[task.order.handler], task.run, task.interrupter)
+        return partial(_result, task, answer, time.monotonic(), log)
 
     async def _await(self, task: Task) -> None:
         log = self._open_log(task)
-        self._end(task, _result(task, await self._caller.call_async(self._handlers[task.order.handler], task.run), log))
+        answer = await self._caller.call_async(self._handlers[task.order.handler], task.run)
+        self._end(task, partial(_result, task, answer, time.monotonic(), log))
 
     def _open_log(self, task: Task) -> RunLog:
         current_log.set(log := RunLog(self._logs, task.order.run, self._owner))
         return log
 
 
-def _result(task: Task, answer: Answer, log: RunLog) -> Result:
+def _result(task: Task, answer: Answer, ended: float, log: RunLog) -> Result:
     succeeded, text = answer
     if task.why == "shutdown":
         text = limits.clip(f"{text or ''}\nthe executor stopped before the run ended".lstrip(), limits.RESULT_BYTES)
-    return task.result("succeeded" if succeeded else "failed", time.monotonic(), text, log.close())
+    return task.result("succeeded" if succeeded else "failed", ended, text, log.close())

@@ -60,24 +60,22 @@ class RunLog:
         return self._tail[-limits.LOG_TAIL_BYTES :]
 
     def _append(self, data: bytes) -> None:
-        if self._file is None:
-            self._file = self._store.shared_file(*self._name)
+        file = self._file = self._file or self._store.shared_file(*self._name)
         if self._shared_room < 0:
-            os.write(self._file.number, data)
+            os.write(file.number, data)
         elif len(data) <= self._shared_room:
             line = _line(self._name[0], _GOES_ON if self._shared else _BEGINS, data)
             self._shared, self._shared_room = self._shared + data, max(0, self._shared_room - len(line))
-            os.write(self._file.number, line)
+            os.write(file.number, line)
         else:
-            shared, self._file = self._file, _File(self._store.path(*self._name), os.O_TRUNC)
+            own = self._file = _File(self._store.path(*self._name), os.O_TRUNC)
             self._shared_room = -1
-            os.write(self._file.number, self._shared + data)
-            os.write(shared.number, _line(self._name[0], _HAS_MOVED, b""))
+            os.write(own.number, self._shared + data)
+            os.write(file.number, _line(self._name[0], _HAS_MOVED, b""))
 
     def close(self) -> str | None:
-        """Return the tail, or None if nothing was logged."""
-        with self._lock:
-            self._closed, self._file = True, None
+        """Return the tail, or None if nothing was logged. It waits for no thread that the handler left writing."""
+        self._closed, self._file = True, None
         return self._end().decode(errors="ignore") if self._tail else None
 
 

@@ -4,7 +4,7 @@ import math
 import threading
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextvars import Context
 from queue import SimpleQueue
 from typing import Literal
@@ -48,14 +48,18 @@ class Task:
         return Result(self.order.run, outcome, started_at, self.instant(ended), text, log_tail)
 
 
-Perform = Callable[[Task], Result | None]
-"""Sees a task through to its end. None says that it is sure not to have started, and hands it back."""
+Ending = Result | Callable[[], Result] | None
+"""None says that the task is sure not to have started, and hands it back. A function is called on the agent's thread,
+along with many others. That costs a fraction of what it does on a thread that has just woken, with cold caches."""
+
+Perform = Callable[[Task], Ending]
+"""Sees a task through to its end."""
 
 
 class Slots:
     def __init__(self, size: int, perform: Perform) -> None:
         self.size = size
-        self.finished: deque[tuple[Task, Result | None]] = deque()
+        self.finished: deque[tuple[Task, Ending]] = deque()
         self.on_finish: Callable[[], None] = lambda: None
         self.running: dict[int, Task] = {}
         self.supervise_at = math.inf
@@ -100,11 +104,16 @@ class Slots:
         threading.Thread(target=follow, name="cronhop resumed slot", daemon=True).start()
 
     def stop(self, task: Task, why: Why, now: float) -> None:
-        if task.why is None:
+        if task.why is None and task in self._unended:
             task.why, task.stopped_at, self.supervise_at = why, now, now
             task.run.cancel()
             if why != "shutdown" and self._take_back(task):
                 self.finished.append((task, task.result(OUTCOMES[why], now)))
+
+    def take_finished(self) -> Iterator[tuple[Task, Result | None]]:
+        while self.finished:
+            task, ending = self.finished.popleft()
+            yield task, ending() if callable(ending) else ending
 
     def supervise(self, now: float) -> list[Task]:
         """Enforce timeouts and stops, and return the tasks that were taken back because they could not start."""
@@ -154,12 +163,12 @@ class Slots:
     def _see_through(self, task: Task) -> None:
         self._end(task, Context().run(self._perform, task))
 
-    def _end(self, task: Task, result: Result | None) -> None:
-        self._report(task, result)
+    def _end(self, task: Task, ending: Ending) -> None:
+        self._report(task, ending)
         self._vacancies.put(None)
 
-    def _report(self, task: Task, result: Result | None) -> None:
+    def _report(self, task: Task, ending: Ending) -> None:
         del self.running[task.order.run]
         self._unended.discard(task)
-        self.finished.append((task, result))
+        self.finished.append((task, ending))
         self.on_finish()

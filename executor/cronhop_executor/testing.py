@@ -76,6 +76,7 @@ def run_handler(
             capture.uninstall()
             slots.close()
             caller.close()
-        result, log = slots.finished[0][1], logs.read(order.run, "test", 0, most=2 * logs.max_bytes)[0]
+        ((_, result),) = slots.take_finished()
+        log = logs.read(order.run, "test", 0, most=2 * logs.max_bytes)[0]
         assert result and result.outcome != "lost"
         return Finished(result.outcome, result.text, log.decode(errors="replace"))

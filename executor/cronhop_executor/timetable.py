@@ -17,7 +17,8 @@ class Timetable(Generic[T]):
     def __init__(self) -> None:
         self._entries: list[tuple[float, int, T]] = []
         self._order = itertools.count()
-        self._changed = threading.Condition(threading.Lock())
+        self._lock = threading.Lock()
+        self._changed = threading.Condition(self._lock)
         self._watch = threading.Lock()
         self._is_closed = False
 
@@ -30,10 +31,10 @@ class Timetable(Generic[T]):
 
     def take(self) -> T | None:
         """Wait for the earliest item to be due. None once this is closed."""
-        with self._changed:
-            if self._seconds_left() == 0:
+        with self._lock:
+            if self._entries and self._seconds_left() == 0:
                 return heappop(self._entries)[2]
-        with self._watch, self._changed:
+        with self._watch, self._lock:
             while not self._is_closed:
                 if (left := self._seconds_left()) == 0:
                     return heappop(self._entries)[2]

@@ -69,9 +69,17 @@ def test_runs_of_both_kinds_share_the_slots(host, last):
     (waiting,) = host.submit(last, [SIZE])
     host.slots.stop(first, "killed", time.monotonic())
     assert host.next_begun(1) == {SIZE}
-    ((ended, result),) = host.slots.finished
+    ((ended, result),) = host.slots.take_finished()
     assert (ended, result.outcome) == (first, "killed")
     assert waiting.instant(waiting.began) >= result.finished_at
+
+
+def test_a_stop_that_comes_after_the_end_changes_nothing(host):
+    host.gate.set()
+    (task,) = host.submit("gated", [1])
+    eventually(lambda: host.slots.finished)
+    host.slots.stop(task, "killed", time.monotonic())
+    assert [result.outcome for _, result in host.slots.take_finished()] == ["succeeded"]
 
 
 def test_a_run_that_finds_the_slots_full_of_async_ones_is_handed_back(host):
