@@ -9,7 +9,7 @@ from cronhop_admin.scheduler import dispatcher, inbox, offers, planner, turns
 from cronhop_admin.services import executors, jobs
 from cronhop_admin.services.access import SERVER
 from cronhop_admin.services.runs import RunQuery, list_runs
-from cronhop_admin.store import transaction
+from cronhop_admin.store import evaluating, transaction
 from cronhop_admin.store.records import read_apps, read_open_runs
 from cronhop_admin.store.stored_jobs import read_jobs
 from cronhop_schemas import wire
@@ -235,6 +235,15 @@ def test_one_jobs_runs_are_found_without_reading_those_of_others(offered):
 
     job = offered.serve(jobs.find_job, "app/job-9").id
     assert offered.do(look) == ({job: DUE}, 1, 1, True)
+
+
+def test_definitions_of_any_length_are_remembered_within_a_limit(world, monkeypatch):
+    monkeypatch.setattr(evaluating.memory, "most_bytes", 100_000)
+    world.executor("a", slots=64)
+    world.apply(*crowd(params="x" * 10_000))
+    world.advance(5)
+    assert {(run.state, len(run.result)) for run in world.runs()} == {("succeeded", 10_000)}
+    assert 0 < len(evaluating.memory.known) <= 10
 
 
 def test_job_counts_follow_every_change(world):

@@ -16,6 +16,7 @@ from cronhop_admin.scheduler import backlog, courier, dispatcher, planner, probe
 from cronhop_admin.scheduler.caller import Caller
 from cronhop_admin.scheduler.inbox import Inbox
 from cronhop_admin.scheduler.wakes import WakeListener
+from cronhop_admin.store import evaluating
 from cronhop_admin.store.database import Database
 from cronhop_admin.store.records import DISPATCH_MS, App, read_apps
 from cronhop_admin.store.tables import admins, apps
@@ -68,6 +69,7 @@ class Engine:
         self._listeners = [*self._inboxes, self.caller, WakeListener(broker, admin_id, self._wake)]
         self._loops = [*(listener.loop for listener in self._listeners), *self._duties.values()]
         database.after_commit, database.can_send = self._after_commit, True
+        evaluating.memory.most_bytes = evaluating.SCHEDULER_BYTES
 
     def start(self) -> None:
         for loop in self._loops:

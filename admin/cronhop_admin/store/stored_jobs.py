@@ -1,23 +1,17 @@
 """Jobs as the scheduler sees them, and the statements that load them."""
 
-import sys
 from collections.abc import Collection, Iterable
 
 import msgspec
 from sqlalchemy import func, select
 
+from cronhop_admin.store.evaluating import evaluate, memory
 from cronhop_admin.store.packing import select_records
 from cronhop_admin.store.tables import jobs, scripts
 from cronhop_admin.store.transaction import Query, Transaction, by_index
 from cronhop_schemas.errors import Invalid
 from cronhop_schemas.job import JobDefinition
-from cronhop_schemas.schedule import Schedule, schedule_of
-from cronhop_schemas.times import parse_duration
-
-_KEPT_JOBS = 131_072
-_SHORT_DEFINITION = 1000
-
-_decode_definition = msgspec.json.Decoder(JobDefinition).decode
+from cronhop_schemas.schedule import Schedule
 
 
 class JobRow(msgspec.Struct, array_like=True, gc=False):
@@ -40,16 +34,6 @@ class _WholeJobRow(JobRow, array_like=True, gc=False):
     definition: str
 
 
-_Evaluated = tuple[str, str, JobDefinition, Schedule, int | None]
-"""A job's name, app, rules, schedule and timeout."""
-
-
-def _evaluate(name: str, rules: JobDefinition) -> _Evaluated:
-    app = sys.intern(name.partition("/")[0])
-    parse_duration(rules.retry_delay)
-    return name, app, rules, schedule_of(rules, app), parse_duration(rules.timeout) if rules.timeout else None
-
-
 class Job(msgspec.Struct, eq=False, gc=False):
     """A job's row and its definition. One that cannot be evaluated has a `problem`, and defaults in place of rules."""
 
@@ -63,7 +47,7 @@ class Job(msgspec.Struct, eq=False, gc=False):
     problem: str | None = None
 
     def define(self, rules: JobDefinition) -> None:
-        _, _, self.rules, self.schedule, self.timeout = _evaluate(self.name, rules)
+        _, _, self.rules, self.schedule, self.timeout = evaluate(self.name, rules)
         self.problem = None
 
     def as_in_a_file(self, script: str | None) -> JobDefinition:
@@ -81,9 +65,6 @@ _CHECKSUM = jobs.c.revision * 2**33 + func.crc32(jobs.c.name) + func.crc32(jobs.
 _JOBS = by_index(select_records(JobRow, jobs, checksum=_CHECKSUM), jobs, "PRIMARY")
 _WHOLE_JOBS = by_index(select_records(_WholeJobRow, jobs, checksum=_CHECKSUM), jobs, "PRIMARY")
 
-_evaluated: dict[tuple[int, int], _Evaluated] = {}
-"""By id and checksum. Each run has its job read three times within seconds, and the definition is most of the row."""
-
 
 def read_jobs(tx: Transaction, ids: Collection[int], *, lock: bool = False) -> Jobs:
     """A run changes state only while its job is locked. The scan of the primary key takes the locks in order."""
@@ -97,7 +78,8 @@ def lock_free_jobs(tx: Transaction, ids: Collection[int]) -> Jobs:
 
 def _read_jobs(tx: Transaction, ids: Collection[int], statement: Query) -> Jobs:
     rows = tx.gather(JobRow, statement.where(tx.among(jobs.c.id, ids)), jobs.c.id) if ids else []
-    found = {row.id: Job(row.id, row, *known) for row in rows if (known := _evaluated.get((row.id, row.checksum)))}
+    recall = memory.known.get
+    found = {row.id: Job(row.id, row, *known) for row in rows if (known := recall((row.id, row.checksum)))}
     if len(found) < len(rows):
         new = tx.among(jobs.c.id, [row.id for row in rows if row.id not in found])
         found |= {row.id: _learn(row) for row in tx.gather(_WholeJobRow, _WHOLE_JOBS.where(new), jobs.c.id)}
@@ -106,16 +88,10 @@ def _read_jobs(tx: Transaction, ids: Collection[int], statement: Query) -> Jobs:
 
 def _learn(row: _WholeJobRow) -> Job:
     try:
-        evaluated = _evaluate(row.name, _decode_definition(row.definition))
+        return Job(row.id, row, *memory.learn((row.id, row.checksum), row.name, row.definition))
     except (msgspec.MsgspecError, Invalid) as error:
-        defaults = _evaluate(row.name, JobDefinition(row.name.partition("/")[2], handler=""))
+        defaults = evaluate(row.name, JobDefinition(row.name.partition("/")[2], handler=""))
         return Job(row.id, row, *defaults, f"the job cannot be evaluated: {error}")
-    if len(_evaluated) >= _KEPT_JOBS:
-        for oldest in list(_evaluated)[: _KEPT_JOBS // 8]:
-            _evaluated.pop(oldest, None)
-    if len(row.definition) < _SHORT_DEFINITION:
-        _evaluated[row.id, row.checksum] = evaluated
-    return Job(row.id, row, *evaluated)
 
 
 def problem_job_ids(tx: Transaction) -> list[int]:
