@@ -14,7 +14,7 @@ from cronhop_admin.store.records import read_apps, read_open_runs
 from cronhop_admin.store.stored_jobs import read_jobs
 from cronhop_schemas import wire
 from cronhop_schemas.limits import BATCH
-from cronhop_schemas.messages import Claim, Report, Result, Trigger
+from cronhop_schemas.messages import Claim, Heartbeat, Report, Result, Trigger
 from tests.support.world import START, Packet
 
 DUE = START + 4000
@@ -175,6 +175,21 @@ def test_in_one_batch_an_app_speaks_only_for_its_own_runs(world):
     reports = [(own, Result(pending, "failed", 1, 1)), (other, Result(running, "failed", 1, 1))]
     inbox.handle(world.database, "results", [(app, wire.encode(Report("a", 9, "a", [each]))) for app, each in reports])
     assert (world.run(running).state, world.run(pending).state) == ("running", "pending")
+
+
+@pytest.mark.parametrize(("holder", "state"), [("app", "running"), ("other", "pending")])
+def test_in_one_batch_of_heartbeats_an_app_holds_only_its_own_runs(world, holder, state):
+    world.apply(app="other")
+    world.executor("a", app="other"), world.executor("a")
+    world.apply({"name": "job", "handler": "slow"})
+    run = world.trigger("job")
+    world.settle()
+
+    def heartbeat(app):
+        return wire.encode(Heartbeat("a", 99, "host", 1, ["slow"], 32, [run] * (app.name == holder), 99))
+
+    inbox.handle(world.database, "heartbeats", [(app, heartbeat(app)) for app in world.do(read_apps)])
+    assert world.run(run).state == state
 
 
 def test_long_rows_are_read_whole(world):

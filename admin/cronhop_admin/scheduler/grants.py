@@ -9,7 +9,7 @@ from cronhop_admin.scheduler.lateness import lag_of
 from cronhop_admin.scheduler.routing import record_usage
 from cronhop_admin.scheduler.stops import deadline_wait
 from cronhop_admin.scheduler.waits import UNHINDERED, release
-from cronhop_admin.store.records import HOLDING, App, Executor, Run, lock_apps_executors, lock_named_runs, read_fires
+from cronhop_admin.store.records import HOLDING, App, Executor, Run, lock_executors, lock_named_runs, read_fires
 from cronhop_admin.store.stored_jobs import Job, Jobs, read_scripts
 from cronhop_admin.store.tables import executors, runs
 from cronhop_admin.store.transaction import Transaction
@@ -25,7 +25,7 @@ def decide_claims(tx: Transaction, claims: Claims) -> None:
     """A claim is decided once. Sent again, it gets the same grants for as long as they stand, and never new ones."""
     in_order = sorted(claims, key=lambda each: (each[1].number, each[1].send))
     latest = {(app.id, claim.executor): (app, claim) for app, claim in in_order}
-    known = lock_apps_executors(tx, latest.keys())
+    known = lock_executors(tx, latest.keys())
     claims = [each for key, each in latest.items() if key not in known or each[1].number >= known[key].claim]
     named: dict[App, list[int]] = defaultdict(list)
     for app, claim in claims:

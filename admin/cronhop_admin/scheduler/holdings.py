@@ -1,7 +1,7 @@
 """Squares the runs that the database says an executor has with those that the executor says it holds."""
 
 from collections import defaultdict
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 
 from sqlalchemy import delete, select
 
@@ -9,54 +9,57 @@ from cronhop_admin.scheduler.endings import declare_lost, end_unstarted
 from cronhop_admin.scheduler.stops import REASONS, deadline_wait, send_kills
 from cronhop_admin.scheduler.waits import release
 from cronhop_admin.store.packing import Packed
-from cronhop_admin.store.records import App, Run, lock_named_runs, lock_runs, read_fires, select_runs
+from cronhop_admin.store.records import App, ExecutorKey, Run, lock_named_runs, lock_runs, read_fires, select_runs
 from cronhop_admin.store.stored_jobs import Jobs
 from cronhop_admin.store.tables import runs
 from cronhop_admin.store.transaction import Transaction, by_index
 from cronhop_schemas.messages import Heartbeat
 
-Grants = list[tuple[int, str, int]]
-"""Each run's id, executor and claim."""
+Grants = dict[ExecutorKey, dict[int, int]]
+"""The ids of each executor's running runs, with their claims."""
 
 
-def read_grants(tx: Transaction, executors: Collection[tuple[int, str]]) -> dict[int, Grants]:
-    """By app id. This looks at every running run, so it is best done for many executors at once."""
-    granted = select(Packed(runs.c.app_id, runs.c.id, runs.c.executor, runs.c.claim))
+def read_grants(tx: Transaction, executors: Collection[ExecutorKey]) -> Grants:
+    """This looks at every running run, so it is best done for many executors at once."""
+    granted = select(Packed(runs.c.app_id, runs.c.executor, runs.c.id, runs.c.claim))
     granted = granted.where(runs.c.state == "running", tx.among(runs.c.executor, {name for _, name in executors}))
-    by_app: dict[int, Grants] = defaultdict(list)
-    found = tx.gather(tuple[int, int, str, int], by_index(granted, runs, "runs_by_turn")) if executors else []
-    for app_id, run_id, name, claim in found:
-        if (app_id, name) in executors:
-            by_app[app_id].append((run_id, name, claim))
-    return by_app
+    grants: Grants = defaultdict(dict)
+    found = tx.gather(tuple[int, str, int, int], by_index(granted, runs, "runs_by_turn")) if executors else []
+    for app_id, name, run_id, claim in found:
+        grants[app_id, name][run_id] = claim
+    return grants
 
 
-def reconcile(tx: Transaction, app: App, heartbeats: Mapping[str, Heartbeat], granted: Grants) -> None:
+def reconcile(tx: Transaction, heartbeats: list[tuple[App, Heartbeat]], granted: Grants) -> None:
     """A run granted under a settled claim and not held never started, however old the heartbeat that shows it.
 
     `granted` needs no lock: such a grant was committed before its heartbeat was sent.
     """
-    held = {(executor, run_id) for executor, heartbeat in heartbeats.items() for run_id in heartbeat.held}
+    unsettled = {(app.id, each.executor): each.unsettled_claim for app, each in heartbeats}
+    held = {(app.id, each.executor): set(each.held) for app, each in heartbeats}
 
-    def never_started(run_id: int, executor: str | None, claim: int | None) -> bool:
-        heartbeat = heartbeats.get(executor or "")
-        return heartbeat is not None and (claim or 0) < heartbeat.unsettled_claim and (executor, run_id) not in held
+    def never_started(run_id: int, executor: ExecutorKey, claim: int | None) -> bool:
+        return (claim or 0) < unsettled.get(executor, 0) and run_id not in held[executor]
 
-    ids = [run_id for run_id, executor, claim in granted if never_started(run_id, executor, claim)]
-    if strays := {run_id for _, run_id in held} - {run_id for run_id, _, _ in granted}:
-        lost = select(runs.c.id).where(tx.among(runs.c.id, strays), runs.c.state == "lost")
-        ids += tx.scalars(by_index(lost, runs, "PRIMARY"))
-    locked, by_key = lock_named_runs(tx, {app: ids})
-    found = by_key.values()
-    running = [run for run in found if run.state == "running"]
-    _take_back(tx, locked, [run for run in running if never_started(run.id, run.executor, run.claim)])
-    _turn_up(tx, locked, [run for run in found if run.state == "lost" and run.claim and (run.executor, run.id) in held])
+    strays = {run_id for executor, ids in held.items() for run_id in ids - granted[executor].keys()}
+    is_lost = tx.among(runs.c.id, strays), runs.c.state == "lost"
+    lost = set(tx.scalars(by_index(select(runs.c.id).where(*is_lost), runs, "PRIMARY")) if strays else ())
+    named: dict[App, list[int]] = defaultdict(list)
+    for app, heartbeat in heartbeats:
+        executor = app.id, heartbeat.executor
+        named[app] += (run_id for run_id, claim in granted[executor].items() if never_started(run_id, executor, claim))
+        named[app] += held[executor] & lost
+    locked, by_key = lock_named_runs(tx, named)
+    found = [(run, (run.app_id, run.executor or "")) for run in by_key.values()]
+    unstarted = [run for run, of in found if run.state == "running" and never_started(run.id, of, run.claim)]
+    _take_back(tx, locked, unstarted)
+    _turn_up(tx, locked, [run for run, of in found if run.state == "lost" and run.claim and run.id in held.get(of, ())])
 
 
 def settle_estate(tx: Transaction, app: App, executors: Collection[str], held: set[int] | None, reason: str) -> None:
     """End the grants of executors that are gone. Without a list of `held` runs, any of them may have started."""
-    grants = read_grants(tx, {(app.id, name) for name in executors})[app.id]
-    locked, found = lock_runs(tx, [run_id for run_id, _, _ in grants])
+    grants = read_grants(tx, {(app.id, name) for name in executors})
+    locked, found = lock_runs(tx, [run_id for name in executors for run_id in grants[app.id, name]])
     granted = [run for run in found if run.state == "running" and run.executor in executors]
     _take_back(tx, locked, [run for run in granted if held is not None and run.id not in held])
     declare_lost(tx, locked, [run for run in granted if held is None or run.id in held], reason)

@@ -9,7 +9,6 @@ from typing import Any
 from sqlalchemy import delete, select
 
 from cronhop_admin.scheduler.grants import decide_claims
-from cronhop_admin.scheduler.holdings import read_grants
 from cronhop_admin.scheduler.monitor import record_ticks
 from cronhop_admin.scheduler.registry import record_heartbeats
 from cronhop_admin.scheduler.results import record_reports
@@ -30,13 +29,10 @@ _BAD_MESSAGES_KEPT = 100
 
 
 def _record_heartbeats_and_ticks(tx: Transaction, messages: list[tuple[App, Heartbeat | Tick]]) -> None:
-    """Each app has transactions of its own, which keeps the lock order."""
-    granted = read_grants(tx, {(app.id, each.executor) for app, each in messages if isinstance(each, Heartbeat)})
+    record_heartbeats(tx, [(app, message) for app, message in messages if isinstance(message, Heartbeat)])
+    # Each app's ticks have a transaction of their own, which keeps the lock order.
     for app in dict(messages):
-        own = [message for sender, message in messages if sender == app]
-        if heartbeats := [message for message in own if isinstance(message, Heartbeat)]:
-            tx.then(partial(record_heartbeats, app=app, heartbeats=heartbeats, granted=granted[app.id]))
-        if ticks := [message for message in own if isinstance(message, Tick)]:
+        if ticks := [message for sender, message in messages if sender == app and isinstance(message, Tick)]:
             tx.then(partial(record_ticks, app=app, ticks=ticks))
 
 

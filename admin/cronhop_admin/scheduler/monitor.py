@@ -33,7 +33,7 @@ def record_ticks(tx: Transaction, app: App, ticks: list[Tick]) -> None:
     if listening_since > cutoff:
         return
     quiet = executors.c.app_id == app.id, executors.c.state.in_(PRESENT), executors.c.seen_at <= cutoff
-    locked = lock_executors(tx, app.id, tx.scalars(select(executors.c.id).where(*quiet)).all())
+    locked = lock_executors(tx, [(app.id, name) for name in tx.scalars(select(executors.c.id).where(*quiet))])
     silent = [executor for executor in locked.values() if executor.is_present and executor.seen_at <= cutoff]
     for executor in silent:
         log.warning(

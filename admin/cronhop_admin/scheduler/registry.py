@@ -5,14 +5,14 @@ from collections.abc import Collection
 from functools import partial
 
 from cronhop_admin.scheduler.backlog import recall
-from cronhop_admin.scheduler.holdings import Grants, reconcile, settle_estate
+from cronhop_admin.scheduler.holdings import read_grants, reconcile, settle_estate
 from cronhop_admin.scheduler.offers import withdraw_offers
 from cronhop_admin.store.records import (
     DOUBT_MS,
     PRESENT,
     App,
     Executor,
-    lock_apps_executors,
+    ExecutorKey,
     lock_executors,
     read_apps,
     read_executors,
@@ -25,38 +25,42 @@ from cronhop_schemas.messages import Goodbye, Heartbeat, Receipt, RollCall, Welc
 log = logging.getLogger("cronhop")
 
 
-def record_heartbeats(tx: Transaction, app: App, heartbeats: list[Heartbeat], granted: Grants) -> None:
-    now = tx.now
-    latest = {each.executor: each for each in sorted(heartbeats, key=lambda each: each.sequence)}
-    recent = {name for name, each in latest.items() if now - each.roll_call < tx.settings.evict_after}
-    known = _lock_or_add(tx, app, latest.keys(), add=recent)
-    accepted, joined = {}, False
-    for name, heartbeat in latest.items():
-        executor = known.get(name)
+def record_heartbeats(tx: Transaction, heartbeats: list[tuple[App, Heartbeat]]) -> None:
+    in_order = sorted(heartbeats, key=lambda each: each[1].sequence)
+    latest = {(app.id, heartbeat.executor): (app, heartbeat) for app, heartbeat in in_order}
+    granted, now = read_grants(tx, latest.keys()), tx.now
+    recent = {key for key, (_, heartbeat) in latest.items() if now - heartbeat.roll_call < tx.settings.evict_after}
+    known = _lock_or_add(tx, latest.keys(), add=recent)
+    accepted, joined = [], set()
+    for key, (app, heartbeat) in latest.items():
+        executor = known.get(key)
         if executor and heartbeat.sequence <= executor.sequence:
             continue
-        if executor and (executor.is_present or (name in recent and heartbeat.roll_call > executor.changed_at)):
+        if executor and (executor.is_present or (key in recent and heartbeat.roll_call > executor.changed_at)):
             before = executor.is_routable(now), executor.handlers
             _accept(app, executor, heartbeat, now)
-            joined |= executor.is_routable(now) and before != (True, executor.handlers)
-            accepted[name] = heartbeat
-            tx.send(app.name, name, Welcome(tx.settings.heartbeat_interval))
+            if executor.is_routable(now) and before != (True, executor.handlers):
+                joined.add(app.id)
+            accepted.append((app, heartbeat))
+            tx.send(app.name, heartbeat.executor, Welcome(tx.settings.heartbeat_interval))
         if not executor or not executor.is_present or executor.doubted_at:
             # The answer must count, even if this admin's clock is a moment behind the one that raised the doubt.
             asked_at = max(now, executor.changed_at + 1, executor.doubted_at or 0) if executor else now
-            tx.send(app.name, name, RollCall(asked_at))
-    save_executors(tx, [known[name] for name in accepted])
-    reconcile(tx, app, accepted, granted)
+            tx.send(app.name, heartbeat.executor, RollCall(asked_at))
+    save_executors(tx, [known[app.id, heartbeat.executor] for app, heartbeat in accepted])
+    reconcile(tx, accepted, granted)
     if joined:
-        tx.then(partial(recall, app_ids=[app.id]))
+        tx.then(partial(recall, app_ids=joined))
 
 
-def _lock_or_add(tx: Transaction, app: App, names: Collection[str], add: Collection[str]) -> dict[str, Executor]:
+def _lock_or_add(
+    tx: Transaction, keys: Collection[ExecutorKey], add: Collection[ExecutorKey]
+) -> dict[ExecutorKey, Executor]:
     """A new row starts as long gone. Adding it first gives two admins that meet the same newcomer a row to lock."""
-    known = lock_executors(tx, app.id, names)
+    known = lock_executors(tx, keys)
     if new := sorted(set(add) - known.keys()):
-        tx.insert_records(executors, [Executor(app.id, name, "evicted", changed_at=0, seen_at=0) for name in new])
-        known |= lock_executors(tx, app.id, new)
+        tx.insert_records(executors, [Executor(*key, "evicted", changed_at=0, seen_at=0) for key in new])
+        known |= lock_executors(tx, new)
     return known
 
 
@@ -73,7 +77,8 @@ def _accept(app: App, executor: Executor, heartbeat: Heartbeat, now: int) -> Non
 
 
 def dismiss(tx: Transaction, app: App, goodbye: Goodbye) -> None:
-    executor = _lock_or_add(tx, app, [goodbye.leaver], add=[goodbye.leaver])[goodbye.leaver]
+    key = app.id, goodbye.leaver
+    executor = _lock_or_add(tx, [key], add=[key])[key]
     has_died = goodbye.leaver != goodbye.executor
     reason = "its executor died" if has_died else "its executor stopped before it ended"
     if executor.state != "stopped":
@@ -99,8 +104,8 @@ def note_returned(tx: Transaction, app_name: str, names: Collection[str], offere
         withdraw_offers(tx, app.id, names, also=offered)
 
 
-def _doubt_since(tx: Transaction, keys: Collection[tuple[int, str]], since: int) -> list[Executor]:
-    present = [executor for executor in lock_apps_executors(tx, keys).values() if executor.is_present]
+def _doubt_since(tx: Transaction, keys: Collection[ExecutorKey], since: int) -> list[Executor]:
+    present = [executor for executor in lock_executors(tx, keys).values() if executor.is_present]
     doubted = [executor for executor in present if executor.doubted_at is None or executor.doubted_at > since]
     tx.update(executors, ("doubted_at",), [(executor.app_id, executor.id, since) for executor in doubted])
     return doubted

@@ -19,6 +19,8 @@ from cronhop_schemas.states import OPEN, Origin, State
 
 Wait = Literal["time", "claim", "overlap", "slot", "executor", "deadline", "stop"]
 Fire = tuple[int, int, Origin, int]
+ExecutorKey = tuple[int, str]
+"""An app's id, and an executor's."""
 
 HOLDING = 0
 """The turn of a run whose fire has started, and so holds its job."""
@@ -207,12 +209,7 @@ def read_executors(tx: Transaction, *conditions: ColumnElement[bool]) -> list[Ex
     return tx.fetch(Executor, _EXECUTORS.where(*conditions))
 
 
-def lock_executors(tx: Transaction, app_id: int, ids: Collection[str]) -> dict[str, Executor]:
-    return {name: executor for (_, name), executor in lock_apps_executors(tx, [(app_id, name) for name in ids]).items()}
-
-
-def lock_apps_executors(tx: Transaction, keys: Collection[tuple[int, str]]) -> dict[tuple[int, str], Executor]:
-    """By app id and name."""
+def lock_executors(tx: Transaction, keys: Collection[ExecutorKey]) -> dict[ExecutorKey, Executor]:
     statement = _EXECUTORS.where(tx.among_pairs(executors.c.app_id, executors.c.id, keys)).with_for_update()
     return {(executor.app_id, executor.id): executor for executor in tx.fetch(Executor, statement)} if keys else {}
 
