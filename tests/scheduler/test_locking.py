@@ -7,15 +7,15 @@ from functools import partial
 import pytest
 from sqlalchemy import text
 
-from cronhop_admin.scheduler import dispatcher, grants, planner
+from cronhop_admin.scheduler import dispatcher, grants, planner, results
 from cronhop_admin.services import definitions, editing, jobs
 from cronhop_admin.services.access import SERVER
 from cronhop_admin.store import engines, tables
 from cronhop_admin.store.database import Database
-from cronhop_admin.store.records import read_apps
+from cronhop_admin.store.records import MANY_SENDERS, read_apps
 from cronhop_admin.store.stored_jobs import read_jobs
 from cronhop_schemas.errors import Unavailable
-from cronhop_schemas.messages import Claim
+from cronhop_schemas.messages import Claim, Receipt, Report
 from cronhop_schemas.validation import read_documents
 from tests.support.waiting import eventually
 from tests.support.world import START
@@ -81,6 +81,70 @@ def test_the_planner_passes_over_a_held_job_and_comes_back_to_it(world):
 
     assert (world.do(plan_while_holding), planned(world)) == (True, [5])
     assert (world.do(planner.plan), planned(world)) == (False, [1, 2, 3, 4, 5, 5])
+
+
+@pytest.fixture
+def many(world):
+    """Executors that each have claimed a run of a job of their own. The claims are held."""
+    names = [str(number) for number in range(MANY_SENDERS)]
+    for name in names:
+        world.executor(name, handlers=[name])
+    world.apply(*({"name": name, "handler": name} for name in names))
+    world.hold(Claim)
+    for name in names:
+        world.trigger(name)
+    world.settle()
+    return world
+
+
+def hold_first_job(world):
+    job_id = world.serve(jobs.find_job, "app/0").id
+    return lambda tx: read_jobs(tx, [job_id], lock=True)
+
+
+def held_as_a_batch(world):
+    (app,) = world.do(read_apps)
+    return [(app, packet.message) for packet in world.release(deliver=False)]
+
+
+def test_many_claims_pass_over_a_held_job_whose_run_is_offered_again(many):
+    hold, claims = hold_first_job(many), held_as_a_batch(many)
+    many.do(lambda tx: (hold(tx), many.do(grants.decide_claims, claims)))
+    many.advance(0.1)
+    assert many.states() == ["pending", "running", "running", "running"]
+    many.advance(0.1)
+    assert (many.states(), len(many.started())) == (["running"] * 4, 4)
+
+
+def test_repeated_claims_wait_for_a_held_job_and_get_all_their_grants_again(many):
+    claims = held_as_a_batch(many)
+    many.do(grants.decide_claims, claims)
+    many.network.clear()
+    race(many, hold_first_job(many), partial(grants.decide_claims, claims=claims))
+    many.settle()
+    assert len(many.started()) == 4
+
+
+def test_many_reports_pass_over_a_held_job_whose_report_is_acknowledged_only_with_its_result(many):
+    many.release()
+    many.hold(Report)
+    for executor in many.executors.values():
+        executor.finish(*executor.running)
+    many.settle()
+    hold, reports = hold_first_job(many), held_as_a_batch(many)
+
+    def look():
+        return many.states(), sorted(each.to for each in many.network.copy() if isinstance(each.message, Receipt))
+
+    def record_while_holding(tx):
+        hold(tx)
+        recording = pool.submit(many.do, results.record_reports, reports)
+        eventually(lambda: look() == (["running", "succeeded", "succeeded", "succeeded"], ["1", "2", "3"]))
+        return recording
+
+    with ThreadPoolExecutor() as pool:
+        many.do(record_while_holding).result()
+    assert look() == (["succeeded"] * 4, ["0", "1", "2", "3"])
 
 
 def test_an_update_of_a_range_of_ids_does_not_wait_for_the_rows_beside_it(world):

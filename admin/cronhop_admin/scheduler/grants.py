@@ -6,17 +6,28 @@ from functools import cache, partial
 from cronhop_admin.scheduler.admission import admit
 from cronhop_admin.scheduler.backlog import apps_with_backlog, recall
 from cronhop_admin.scheduler.lateness import lag_of
+from cronhop_admin.scheduler.offers import send_triggers
 from cronhop_admin.scheduler.routing import record_usage
 from cronhop_admin.scheduler.stops import deadline_wait
 from cronhop_admin.scheduler.waits import UNHINDERED, release
-from cronhop_admin.store.records import HOLDING, App, Executor, Run, lock_executors, lock_named_runs, read_fires
-from cronhop_admin.store.stored_jobs import Job, Jobs, read_scripts
+from cronhop_admin.store.records import (
+    HOLDING,
+    MANY_SENDERS,
+    App,
+    Executor,
+    Run,
+    lock_executors,
+    lock_named_runs,
+    read_fires,
+)
+from cronhop_admin.store.stored_jobs import Job, Jobs, read_jobs, read_scripts
 from cronhop_admin.store.tables import executors, runs
 from cronhop_admin.store.transaction import Transaction
 from cronhop_schemas import limits
 from cronhop_schemas.messages import Claim, Grant, Order, RollCall
 
 _GRANT_BYTES = limits.MESSAGE_BYTES // 2
+_AGAIN_MS = 200
 
 Claims = list[tuple[App, Claim]]
 
@@ -30,11 +41,13 @@ def decide_claims(tx: Transaction, claims: Claims) -> None:
     named: dict[App, list[int]] = defaultdict(list)
     for app, claim in claims:
         named[app] += claim.runs + claim.declined
-    locked, found = lock_named_runs(tx, named)
-
     fresh = [
         (known[key], claim) for key, (_, claim) in latest.items() if key in known and claim.number > known[key].claim
     ]
+    # A repeated claim must get all that it was granted, and a declined run must go elsewhere at once.
+    may_wait = len(claims) < MANY_SENDERS or len(fresh) < len(claims) or any(claim.declined for _, claim in claims)
+    locked, found, passed_over = lock_named_runs(tx, named, may_wait=may_wait)
+
     wanted, claimants, unwanted = _sort_out(fresh, locked, found)
     _note_claims(tx, fresh)
     release(tx, unwanted)
@@ -51,10 +64,19 @@ def decide_claims(tx: Transaction, claims: Claims) -> None:
         mine = (found.get((app.id, run_id)) for run_id in dict.fromkeys(claim.runs))
         orders = [_order(locked[run.job_id], run, sources) for run in mine if run and _stands(run, claim)]
         tx.send(app.name, claim.executor, Grant(claim.number, claim.send, orders, app.id in backlogged))
+    _offer_again(tx, claims, passed_over)
 
     with_room = [executor for executor, claim in fresh if claim.room]
     if eased := {each.app_id for each in with_room if each.full or each.doubted_at or each.app_id in backlogged}:
         tx.then(partial(recall, app_ids=eased))
+
+
+def _offer_again(tx: Transaction, claims: Claims, passed_over: dict[tuple[int, int], int]) -> None:
+    if passed_over:
+        busy, soon = read_jobs(tx, set(passed_over.values())), tx.now + _AGAIN_MS
+        for app, claim in claims:
+            own = ((run_id, passed_over.get((app.id, run_id))) for run_id in claim.runs)
+            send_triggers(tx, [(busy[job_id], run_id, soon, claim.executor) for run_id, job_id in own if job_id])
 
 
 def _sort_out(

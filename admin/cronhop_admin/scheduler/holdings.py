@@ -49,7 +49,7 @@ def reconcile(tx: Transaction, heartbeats: list[tuple[App, Heartbeat]], granted:
         executor = app.id, heartbeat.executor
         named[app] += (run_id for run_id, claim in granted[executor].items() if never_started(run_id, executor, claim))
         named[app] += held[executor] & lost
-    locked, by_key = lock_named_runs(tx, named)
+    locked, by_key, _ = lock_named_runs(tx, named)
     found = [(run, (run.app_id, run.executor or "")) for run in by_key.values()]
     unstarted = [run for run, of in found if run.state == "running" and never_started(run.id, of, run.claim)]
     _take_back(tx, locked, unstarted)

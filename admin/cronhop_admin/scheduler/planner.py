@@ -41,7 +41,7 @@ def plan(tx: Transaction) -> bool:
     batch = by_index(due, jobs, "jobs_by_next_fire").order_by(jobs.c.next_fire_at).limit(BATCH)
     ids = tx.gather(int, batch.subquery().select())
     # Waiting for some jobs while holding others would line up every grant and result behind the planner.
-    locked = (lock_free_jobs(tx, ids) or read_jobs(tx, ids, lock=True)).values()
+    locked = lock_free_jobs(tx, ids).values()
     note_problems(tx, [job for job in locked if job.problem])
     has_more = plan_jobs(tx, locked, horizon, _FIRES_PER_PASS, _STRIDE_MS if len(ids) >= CROWD else 1)
     return has_more or len(ids) == BATCH or len(locked) < len(ids)

@@ -9,7 +9,7 @@ import msgspec
 from sqlalchemy import ColumnElement, select
 
 from cronhop_admin.store.packing import Packed, select_records
-from cronhop_admin.store.stored_jobs import Jobs, read_jobs
+from cronhop_admin.store.stored_jobs import Jobs, lock_free_jobs, read_jobs
 from cronhop_admin.store.tables import apps, executors, runs, tallies
 from cronhop_admin.store.tallies import CENSUS
 from cronhop_admin.store.transaction import Query, Transaction, by_index
@@ -24,6 +24,10 @@ ExecutorKey = tuple[int, str]
 
 HOLDING = 0
 """The turn of a run whose fire has started, and so holds its job."""
+
+MANY_SENDERS = 4
+"""A batch of this many messages passes over the jobs that another transaction holds. It nearly always has one, and
+would otherwise keep all its senders waiting."""
 
 DISPATCH_MS = 1000
 """The dispatcher looks for due runs at least this often, so only nearer ones need to wake it."""
@@ -184,25 +188,33 @@ def read_fires(tx: Transaction, fires: Collection[Fire]) -> list[Run]:
 
 def lock_runs(tx: Transaction, ids: Collection[int]) -> tuple[Jobs, list[Run]]:
     """Lock the jobs of some runs, then read the runs."""
-    return _lock_runs(tx, _owners(tx, ids))
+    owners = _owners(tx, ids)
+    locked = read_jobs(tx, {job_id for _, job_id, _ in owners}, lock=True)
+    return locked, read_runs(tx, [run_id for run_id, _, _ in owners])
 
 
-def lock_named_runs(tx: Transaction, named: Mapping[App, Collection[int]]) -> tuple[Jobs, dict[tuple[int, int], Run]]:
-    """For runs that apps' messages name, by app id and run id. What is not an app's own is left out, and not locked."""
+class NamedRuns(NamedTuple):
+    jobs: Jobs
+    runs: dict[tuple[int, int], Run]
+    """By app id and run id."""
+    passed_over: dict[tuple[int, int], int]
+    """Likewise, the job of each run that was left out because another transaction holds it."""
+
+
+def lock_named_runs(tx: Transaction, named: Mapping[App, Collection[int]], *, may_wait: bool = True) -> NamedRuns:
+    """For runs that apps' messages name. What is not an app's own is left out, and not locked."""
     by_app = {app.id: set(ids) for app, ids in named.items()}
-    owners = _owners(tx, set().union(*by_app.values()))
-    locked, found = _lock_runs(tx, [owner for owner in owners if owner[0] in by_app.get(owner[2], ())])
-    return locked, {(run.app_id, run.id): run for run in found}
+    owners = [owner for owner in _owners(tx, set().union(*by_app.values())) if owner[0] in by_app.get(owner[2], ())]
+    job_ids = {job_id for _, job_id, _ in owners}
+    locked = read_jobs(tx, job_ids, lock=True) if may_wait else lock_free_jobs(tx, job_ids)
+    found = read_runs(tx, [run_id for run_id, job_id, _ in owners if job_id in locked])
+    passed_over = {(app_id, run_id): job_id for run_id, job_id, app_id in owners if job_id not in locked}
+    return NamedRuns(locked, {(run.app_id, run.id): run for run in found}, passed_over)
 
 
 def _owners(tx: Transaction, ids: Collection[int]) -> list[tuple[int, int, int]]:
     """Each run's id, job and app."""
     return tx.gather(tuple[int, int, int], _OWNERS.where(tx.among_ids(runs.c.id, ids))) if ids else []
-
-
-def _lock_runs(tx: Transaction, owners: list[tuple[int, int, int]]) -> tuple[Jobs, list[Run]]:
-    locked = read_jobs(tx, {job_id for _, job_id, _ in owners}, lock=True)
-    return locked, read_runs(tx, [run_id for run_id, _, _ in owners])
 
 
 def read_executors(tx: Transaction, *conditions: ColumnElement[bool]) -> list[Executor]:

@@ -72,8 +72,8 @@ def read_jobs(tx: Transaction, ids: Collection[int], *, lock: bool = False) -> J
 
 
 def lock_free_jobs(tx: Transaction, ids: Collection[int]) -> Jobs:
-    """Leaves out those that another transaction holds."""
-    return _read_jobs(tx, ids, _JOBS.with_for_update(skip_locked=True))
+    """Leaves out those that another transaction holds, unless that is all of them."""
+    return _read_jobs(tx, ids, _JOBS.with_for_update(skip_locked=True)) or read_jobs(tx, ids, lock=True)
 
 
 def _read_jobs(tx: Transaction, ids: Collection[int], statement: Query) -> Jobs:
