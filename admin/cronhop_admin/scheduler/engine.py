@@ -14,7 +14,7 @@ from cronhop_admin.alerting import announcing, watch
 from cronhop_admin.alerting.postman import Postman
 from cronhop_admin.scheduler import backlog, courier, dispatcher, planner, probes, registry, retention, stops
 from cronhop_admin.scheduler.caller import Caller
-from cronhop_admin.scheduler.inbox import Inbox
+from cronhop_admin.scheduler.inbox import HANDLERS, Inbox
 from cronhop_admin.scheduler.wakes import WakeListener
 from cronhop_admin.store import evaluating
 from cronhop_admin.store.database import Database
@@ -30,8 +30,7 @@ from cronhop_schemas.messages import Tick
 log = logging.getLogger("cronhop")
 
 _PULSE_SECONDS = 2
-_WORKERS: dict[names.Inbound, int] = {"heartbeats": 2, "claims": 1, "results": 1}
-"""A second worker for claims or results would halve the batches, and wait for the first one's jobs."""
+_WORKERS_PER_QUEUE = 2
 _STALLED_SECONDS = 15
 
 
@@ -49,7 +48,7 @@ class Engine:
         self._ticked: dict[App, float] = {}
         self._stopping_since: int | None = None
         self._inboxes = [
-            Inbox(inbound, broker, database, self._apps) for inbound, count in _WORKERS.items() for _ in range(count)
+            Inbox(inbound, broker, database, self._apps) for inbound in HANDLERS for _ in range(_WORKERS_PER_QUEUE)
         ]
         steps = {
             "apps": self._find_apps,
