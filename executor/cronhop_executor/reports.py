@@ -15,8 +15,8 @@ from cronhop_schemas.loops import Trouble
 from cronhop_schemas.messages import Goodbye, Report, Result
 
 _GATHER_SECONDS = 0.5, 1.0
-"""The longest that results wait for company is half as long as their runs took, within these bounds. They do so while
-a report is out, or many runs are still to be granted. Quick runs are often due again within the second."""
+"""Results wait for company while a report is out, or many runs are still to be granted. They wait for longer than the
+first figure only if admins are slow and the runs were too: quick runs are often due again within the second."""
 _PACE = 6
 """After a receipt, results gather for this many times as long as it took. So busy admins get fewer, larger reports."""
 _SPOOL_AFTER_SECONDS = 0.5, 2.0
@@ -115,7 +115,8 @@ class Reporter:
             self._settle_estates(now)
         if self._results:
             self._gathering_since = self._gathering_since or now
-            longest = within(self._run_seconds / len(self._results) / 2, *_GATHER_SECONDS)
+            half_a_run = self._run_seconds / len(self._results) / 2
+            longest = within(min(half_a_run, _PACE * self._patience.took), *_GATHER_SECONDS)
             paced_at = math.inf if in_burst else min(self._rested_at, self._sent_at + longest)
             ready_at = math.inf if self._parcels else now if is_urgent else paced_at
             self.next_report_at = min(ready_at, self._gathering_since + longest)

@@ -37,6 +37,21 @@ def test_results_gather_by_how_busy_admins_are_and_those_of_quick_runs_for_less(
     assert seconds_until(lambda now: poll(reporter, now)) == pytest.approx(wait, abs=0.011)
 
 
+def test_when_prompt_admins_fall_silent_a_result_is_on_disk_within_a_second(tmp_path):
+    spool = Spool.create(tmp_path, "me")
+    reporter = just_answered(0, spool)
+    for _ in range(2):
+        reporter.add(result(60))
+        poll(reporter, NOW)
+
+    def has_both(now):
+        poll(reporter, now), reporter.save_overdue(now)
+        return len(list(spool.folder.iterdir())) == 2
+
+    assert seconds_until(has_both) == pytest.approx(1, abs=0.011)
+    spool.close(finished=False)
+
+
 @pytest.mark.parametrize(("took", "spooled", "resent"), [(0, 0.5, 2), (0.9, 1.8, 2.7), (60, 2, 10)])
 def test_a_report_is_spooled_and_resent_later_if_the_last_receipt_was_slow(tmp_path, took, spooled, resent):
     spool = Spool.create(tmp_path, "me")
