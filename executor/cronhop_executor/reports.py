@@ -14,11 +14,12 @@ from cronhop_schemas.errors import Unavailable
 from cronhop_schemas.loops import Trouble
 from cronhop_schemas.messages import Goodbye, Report, Result
 
+_PACE = 2, 6
+"""After a receipt, results gather for half as long as their runs took, but within these multiples of the time that the
+receipt took. So busy admins get fewer, larger reports, and a job that works through its queue is not held up."""
 _GATHER_SECONDS = 0.5, 1.0
-"""Results wait for company while a report is out, or many runs are still to be granted. They wait for longer than the
-first figure only if admins are slow and the runs were too: quick runs are often due again within the second."""
-_PACE = 6
-"""After a receipt, results gather for this many times as long as it took. So busy admins get fewer, larger reports."""
+"""The longest that results wait for company, which they also do while a report is out, or many runs are still to be
+granted. The second figure is for slow runs and slow admins: quick runs are often due again within the second."""
 _SPOOL_AFTER_SECONDS = 0.5, 2.0
 """A report goes to disk when it has been out for twice as long as the last one was, within these bounds."""
 _REPORT_CHARACTERS = limits.MB
@@ -53,7 +54,7 @@ class Reporter:
         self._parcels: dict[int, _Parcel] = {}
         self._estates: list[_Estate] = []
         self._gathering_since: float | None = None
-        self._sent_at = self._rested_at = self._resend_at = 0.0
+        self._sent_at = self._answered_at = self._resend_at = 0.0
         self.next_report_at = math.inf
         self._patience = Patience(30)
         self._disk = Trouble("spool")
@@ -97,9 +98,8 @@ class Reporter:
     def acknowledge(self, numbers: list[int], now: float) -> None:
         self._resend_at = 0
         for parcel in filter(None, (self._parcels.pop(number, None) for number in numbers)):
-            took = now - (parcel.sent_at or now)
-            self._rested_at = now + _PACE * took
-            self._patience.note_answer(took)
+            self._answered_at = now
+            self._patience.note_answer(now - (parcel.sent_at or now))
             if parcel.file:
                 with suppress(OSError):
                     parcel.file.unlink()
@@ -116,8 +116,9 @@ class Reporter:
         if self._results:
             self._gathering_since = self._gathering_since or now
             half_a_run = self._run_seconds / len(self._results) / 2
-            longest = within(min(half_a_run, _PACE * self._patience.took), *_GATHER_SECONDS)
-            paced_at = math.inf if in_burst else min(self._rested_at, self._sent_at + longest)
+            rest = within(half_a_run, *(each * self._patience.took for each in _PACE))
+            longest = within(min(rest, half_a_run), *_GATHER_SECONDS)
+            paced_at = math.inf if in_burst else min(self._answered_at + rest, self._sent_at + longest)
             ready_at = math.inf if self._parcels else now if is_urgent else paced_at
             self.next_report_at = min(ready_at, self._gathering_since + longest)
             if now >= self.next_report_at:

@@ -30,7 +30,10 @@ def just_answered(took, spool=None):
     return reporter
 
 
-@pytest.mark.parametrize(("took", "run_seconds", "wait"), [(0, 60, 0), (0.01, 60, 0.06), (0.2, 0, 0.3), (0.2, 60, 0.8)])
+@pytest.mark.parametrize(
+    ("took", "run_seconds", "wait"),
+    [(0, 60, 0), (0.01, 0, 0.02), (0.01, 60, 0.06), (0.2, 0, 0.3), (0.6, 0, 0), (0.2, 60, 0.8)],
+)
 def test_results_gather_by_how_busy_admins_are_and_those_of_quick_runs_for_less(took, run_seconds, wait):
     reporter = just_answered(took)
     reporter.add(result(run_seconds))
