@@ -25,6 +25,7 @@ def simulate(app, count):
     broker, agents, stirred = Broker.from_environment(), {}, set()
     link._OUTBOX *= count  # they share one sender
     subscriber, sender = Subscriber(broker), link.Sender(broker, app)
+    subscriber.declare_exchange(names.down_exchange(app))  # the admin may not have come to it yet
     for number in range(count):
         name = f"simulated-{number}"
         queue = names.executor_queue(app, name, 1)
