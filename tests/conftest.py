@@ -1,7 +1,8 @@
+import random
 from contextlib import ExitStack, contextmanager
 
 import pytest
-from sqlalchemy import delete
+from sqlalchemy import delete, text
 
 from cronhop_admin.settings import Settings
 from cronhop_admin.store import tables
@@ -14,6 +15,12 @@ from tests.support.servers import start_servers
 from tests.support.world import World
 
 DIALECTS = ["mysql", "sqlite"]
+
+_RESTART_JOB_IDS = {
+    "mysql": "ALTER TABLE jobs AUTO_INCREMENT = 1",
+    "sqlite": "DELETE FROM sqlite_sequence WHERE name = 'jobs'",
+}
+"""A job's id decides when it is planned and where it is routed, so it must not depend on the tests that came before."""
 
 
 @pytest.fixture(scope="session")
@@ -59,12 +66,14 @@ def database(request, migrated_url):
     opened.transact(
         lambda tx: [tx.execute(delete(each)) for each in tables.metadata.tables.values() if each is not tables.locks]
     )
+    opened.transact(lambda tx: tx.execute(text(_RESTART_JOB_IDS[request.param])))
     yield opened
     opened.close()
 
 
 @pytest.fixture
 def world(database, tmp_path):
+    random.seed(1)  # retries are spread at random, and so is a route
     made = World(database, tmp_path)
     yield made
     for executor in made.executors.values():

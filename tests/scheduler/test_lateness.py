@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from cronhop_admin.scheduler import offers, planner
+from cronhop_admin.scheduler import offers
 from cronhop_admin.scheduler.waits import OFFER_MS
 from cronhop_schemas.messages import Claim, Report, Trigger
 from tests.support.world import START
@@ -32,8 +32,7 @@ def test_offers_that_only_wait_in_line_are_not_repeated(world):
     assert (set(offered.values()), offered.keys() & planned) == ({1}, set())
 
 
-def test_a_crowd_that_falls_behind_is_queued_as_it_is_planned_and_is_on_time_again_afterwards(world, monkeypatch):
-    monkeypatch.setattr(planner, "_STRIDE_MS", 1)  # else the jobs' ids could split the crowd
+def test_a_crowd_that_falls_behind_is_queued_as_it_is_planned_and_is_on_time_again_afterwards(world):
     executor = world.executor("a", slots=64)
     world.apply(*every_second(offers.CROWD, handler="slow"))
     world.advance(9)
