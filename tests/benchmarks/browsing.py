@@ -16,7 +16,8 @@ from tests.support.people import PASSWORD, Visitor, create_user
 
 _APPS = 20
 _ALERT_DUTIES = (watch.watch_conditions, announcing.announce)
-_EXPIRED = 600_000
+_EXPIRED = 1_000_000
+"""Retention removes at most 20,000 runs a second, and has under 50 s."""
 # One run for each job, with 2% failed and 0.1% lost.
 _ROUND = text("""
     INSERT INTO runs (job_id, app_id, origin, scheduled_at, trigger_id, shard_index, attempt, state, ordinal, turn,
